@@ -1,0 +1,1 @@
+"""The `qmal` command: one thin file for each subcommand."""

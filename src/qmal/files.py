@@ -1,0 +1,54 @@
+"""Where qmal keeps files, and how it writes them without ever leaving half of one."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import platformdirs
+
+from qmal.errors import QmalError
+
+StrPath = str | os.PathLike[str]
+
+
+def cache_folder() -> Path:
+    """Return `QMAL_CACHE`, or else the user's cache folder. It may not exist yet."""
+    return Path(os.environ.get("QMAL_CACHE") or platformdirs.user_cache_dir("qmal"))
+
+
+def check_writable(path: StrPath) -> None:
+    """Refuse an output path now that would fail only after the work is done."""
+    path = Path(path)
+    if path.is_dir():
+        raise QmalError(f"cannot write {path}: it is a folder. Name a file.")
+    if not path.parent.is_dir():
+        raise QmalError(f"cannot write {path}: the folder {path.parent} does not exist.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise QmalError(f"cannot write {path}: permission denied.")
+
+
+@contextmanager
+def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
+    """Yield a binary file that replaces `path` only if the block ends without an error."""
+    check_writable(path)
+    if Path(path).exists() and not Path(path).is_file():
+        # A pipe or a device, such as /dev/stdout, must be written to and not replaced.
+        with Path(path).open("wb") as stream:
+            yield stream
+        return
+    target = Path(path).resolve()
+    draft = target.with_name(f".qmal-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
