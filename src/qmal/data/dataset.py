@@ -1,0 +1,85 @@
+"""What reading gives: rows with their labels, and a split of them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qmal.data.tables import Table, take_rows
+from qmal.data.task import Label, Task
+
+TRAIN, TEST, UNUSED = 0, 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    """Gives each row to TRAIN, TEST or UNUSED. One that came with the files yields to the task's options."""
+
+    parts: NDArray[np.int8]
+    description: str
+    final: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Rows of features with their labels. Every result on them must show the `notes`."""
+
+    X: Table
+    y: Any  # an ndarray; None where the rows were read without labels
+    feature_names: tuple[str, ...] | None = None
+    time: NDArray[np.datetime64] | None = None
+    groups: NDArray[Any] | None = None
+    name: str = "data"
+    synthetic: bool = False
+    task: Task = field(default_factory=Task)
+    notes: tuple[str, ...] = ()
+    set_aside: tuple[tuple[str, str], ...] = ()  # each column that is no feature, with the reason
+    division: Division | None = None
+
+    @property
+    def positive(self) -> Label | None:
+        """The malware class of a two-class task."""
+        return self.task.malware
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name}: {len(self):,} rows, {self.X.shape[1]:,} features>"
+
+    def take(self, rows: ArrayLike | slice) -> "Dataset":
+        """Select rows by a slice, a mask or their numbers."""
+        chosen = rows if isinstance(rows, slice) else np.asarray(rows)
+        if (
+            isinstance(chosen, np.ndarray)
+            and chosen.dtype == bool
+            and chosen.sum() == len(chosen) == len(self)
+        ):
+            return self
+
+        def pick(values: Any) -> Any:
+            return None if values is None else values[chosen]
+
+        return replace(
+            self,
+            X=take_rows(self.X, chosen),
+            y=pick(self.y),
+            time=pick(self.time),
+            groups=pick(self.groups),
+            division=self.division and replace(self.division, parts=pick(self.division.parts)),
+        )
+
+    def noting(self, *notes: str) -> "Dataset":
+        return replace(self, notes=tuple(dict.fromkeys(self.notes + notes)))
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Dataset
+    test: Dataset
+    description: str
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.train.notes + self.test.notes))

@@ -1,0 +1,158 @@
+"""NumPy's .npz archives, read block by block so that sparse rows are never all held dense. No pickle."""
+
+import zipfile
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from qmal.data.dataset import TEST, TRAIN, Dataset, Division
+from qmal.data.formats.source import Source, check_archive
+from qmal.data.limits import MAX_COLUMNS, MAX_ROWS, check_limit
+from qmal.data.names import quoted
+from qmal.data.tables import Table, stack_rows
+from qmal.data.task import Task
+from qmal.errors import QmalError
+from qmal.threads import spans
+
+_FEATURES = ("x", "features", "data", "arr_0")
+_LABELS = ("y", "label", "labels", "target", "y_multilabel", "arr_1")
+_ENDINGS = {"": None, "_train": TRAIN, "_test": TEST}
+
+
+def read_npz(source: Source, task: Task, *, labelled: bool) -> Dataset:
+    """Read `X` with `y`, or the same with `_train` and `_test`, in any letter case."""
+    with source.open() as file, source.reporting_damage("NPZ", ValueError), zipfile.ZipFile(file) as archive:
+        check_archive(source, archive)
+        members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
+
+        def find(names: tuple[str, ...], ending: str = "") -> str | None:
+            return next((members[name + ending] for name in names if name + ending in members), None)
+
+        def per_row(option: str, names: tuple[str, ...]) -> NDArray[Any]:
+            columns = []
+            for ending, table in zip(endings, tables, strict=True):
+                if not (member := find(names, ending) or find(names)):
+                    raise QmalError(
+                        f"{source} has no array for {option}, only {quoted(members)}. Pass {option}."
+                    )
+                columns.append(_read_column(archive.open(member), table.shape[0], f"{source}, {member}"))
+            return np.concatenate(columns)
+
+        features = {ending: member for ending in _ENDINGS if (member := find(_FEATURES, ending))}
+        if not features or "indptr" in members:
+            raise QmalError(f"{source} has no array named X, X_train or X_test, only {quoted(members)}.")
+        endings = [""] if "" in features else list(features)
+        tables = [_read_table(archive.open(features[end]), f"{source}, {features[end]}") for end in endings]
+        if len({table.shape[1] for table in tables}) > 1:
+            raise QmalError(f"{source}: X_train and X_test have different numbers of columns.")
+        y = (
+            per_row("--label", (task.label.lower(), *_LABELS * bool(task.classes)) if task.label else _LABELS)
+            if labelled
+            else None
+        )
+        time = per_row("--time", (task.time.lower(),)) if _has(members, task.time, task) else None
+        groups = per_row("--group", (task.group.lower(),)) if _has(members, task.group, task) else None
+        names = None
+        if member := find(("feature_names",)):
+            names = _read_names(archive.open(member), tables[0].shape[1])
+    if time is not None:
+        from qmal.data.dates import parse_dates
+
+        time = parse_dates(time, lambda row: f'{source}, array "{task.time}", row {row + 1:,}')
+    parts = [np.full(t.shape[0], _ENDINGS[end] or 0, np.int8) for end, t in zip(endings, tables, strict=True)]
+    return Dataset(
+        stack_rows(tables),
+        y,
+        names,
+        time,
+        groups,
+        # API-Graph's files number the families from 1 and name those of the malware rows.
+        task=Task(benign=0 if "y_mal_family" in members else None),
+        division=Division(np.concatenate(parts), "") if len(endings) == 2 else None,
+    )
+
+
+def _has(members: dict[str, str], name: str | None, task: Task) -> bool:
+    """A trained task's time and group are optional in later files."""
+    return name is not None and (not task.classes or any(key.startswith(name.lower()) for key in members))
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    return read(file)
+
+
+def _read_names(file: IO[bytes], width: int) -> tuple[str, ...] | None:
+    shape, _, dtype = _read_header(file)
+    if dtype.kind not in "US" or shape != (width,):
+        return None
+    return tuple(np.frombuffer(file.read(), dtype).astype(str).tolist())
+
+
+def _read_column(file: IO[bytes], n_rows: int, where: str) -> NDArray[Any]:
+    shape, _, dtype = _read_header(file)
+    if dtype.hasobject:
+        raise QmalError(f"{where} is pickled, and loading it could run code. Save it with .astype(str).")
+    if shape[:1] != (n_rows,) or len(shape) > 2 or dtype.kind not in "biufUSM":
+        raise QmalError(f"{where} has shape {shape} and type {dtype}, but there are {n_rows:,} rows.")
+    file.seek(0)
+    values = npy.read_array(file, allow_pickle=False)
+    if values.ndim == 2 and values.shape[1] > 1:
+        if not np.isin(values, (0, 1)).all() or values.sum(axis=1).max() > 1:
+            raise QmalError(f"{where} has several labels in a row. qmal needs one, or a one-hot row.")
+        return np.where(values.any(axis=1), values.argmax(axis=1), np.nan)
+    if dtype.kind in "US":
+        words = np.strings.strip(values.ravel().astype(str))
+        return np.where(words == "?", "", words)
+    return values.ravel()
+
+
+def _read_table(file: IO[bytes], where: str) -> Table:
+    shape, by_column, dtype = _read_header(file)
+    if dtype.hasobject:
+        raise QmalError(f"{where} is pickled, and loading it could run code. Save it with .astype(float).")
+    if len(shape) != 2 or min(shape) < 1 or dtype.kind not in "biuf":
+        raise QmalError(f"{where} must be rows of numbers, but has shape {shape} and type {dtype}.")
+    check_limit(where, shape[0], MAX_ROWS, "rows")
+    check_limit(where, shape[1], MAX_COLUMNS, "columns")
+    height, width = shape[::-1] if by_column else shape
+    step = max(1, (1 << 20) // (width * dtype.itemsize))
+
+    def read(rows: slice) -> NDArray[Any]:
+        n_rows = rows.stop - rows.start
+        return np.frombuffer(file.read(n_rows * width * dtype.itemsize), dtype).reshape(n_rows, width)
+
+    start, blocks = file.tell(), spans(height, step)
+    first = read(blocks[0])
+    file.seek(start)
+    if np.count_nonzero(first) < first.size / 8 and height * width > 1 << 20:
+        table = _sparse(map(read, blocks), (height, width))
+        return table.T.tocsr() if by_column else table
+    table = np.empty((height, width), np.uint8)
+    for rows in blocks:
+        block = read(rows)
+        if table.dtype == np.uint8 and not ((block == 0) | (block == 1)).all():
+            flags, table = table[: rows.start], np.empty(table.shape, np.result_type(dtype, np.float32))
+            table[: rows.start] = flags
+        table[rows] = block
+    return np.ascontiguousarray(table.T) if by_column else table
+
+
+def _sparse(blocks: Any, shape: tuple[int, int]) -> Table:
+    from scipy.sparse import csr_array
+
+    values, columns, lengths = [], [], [np.zeros(1, np.intp)]
+    for block in blocks:
+        cells = np.flatnonzero(block != 0)
+        rows, own_columns = np.divmod(cells, shape[1])
+        entries = block.ravel()[cells]
+        values.append(
+            entries.astype(np.float32 if (entries == 1).all() else np.result_type(entries, np.float32))
+        )
+        columns.append(own_columns.astype(np.int32))
+        lengths.append(np.bincount(rows, minlength=len(block)))
+    starts = np.concatenate(lengths).cumsum()
+    starts = starts.astype(np.int32) if starts[-1] < 2**31 else starts
+    return csr_array((np.concatenate(values), np.concatenate(columns), starts), shape)

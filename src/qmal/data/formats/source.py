@@ -1,0 +1,89 @@
+"""A file to read: plain, compressed or inside a zip archive, with what its name says of its rows."""
+
+import gzip
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, cast
+
+import numpy as np
+
+from qmal.data.dataset import TEST, TRAIN
+from qmal.data.limits import MAX_BYTES, check_limit
+from qmal.errors import QmalError
+
+_PERIOD = re.compile(r"(?<![0-9A-Za-z])((?:199|20[0-4])\d)(?:[-_/](0[1-9]|1[0-2]))?(?![0-9])")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    member: str | None = None  # its name inside the zip archive at `path`
+    folder: Path | None = None  # the folder that it was found under
+
+    def __str__(self) -> str:
+        return f"{self.path}/{self.member}" if self.member else str(self.path)
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath((self.member or self.path.name).lower().removesuffix(".gz")).suffix
+
+    @property
+    def short_name(self) -> str:
+        return self.member or self.path.relative_to(self.folder or self.path.parent).as_posix()
+
+    @property
+    def period(self) -> np.datetime64 | None:
+        match = _PERIOD.search(self.short_name)
+        return match and np.datetime64(f"{match[1]}-{match[2] or '01'}", "s")  # type: ignore[return-value]
+
+    @property
+    def part(self) -> int | None:
+        words = set(re.findall("[a-z]+", self.short_name.lower()))
+        train, test = bool(words & {"train", "training"}), bool(words & {"test", "testing"})
+        return None if train == test else TEST if test else TRAIN
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """Yield the unpacked bytes."""
+        with self._open_stored() as file:
+            if not (self.member or self.path.name).lower().endswith(".gz"):
+                yield file
+                return
+            with self.reporting_damage("gzip"), gzip.open(file) as unpacked:
+                if not self.member:
+                    # gzip does not store a size above 4 GB, so judge by how well the start was packed.
+                    ratio = len(unpacked.read(1 << 20)) / max(1, file.tell())
+                    check_limit(self, int(ratio * self.path.stat().st_size), MAX_BYTES, "bytes unpacked")
+                    unpacked.seek(0)
+                yield cast(IO[bytes], unpacked)
+
+    @contextmanager
+    def reporting_damage(self, kind: str, *also: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except QmalError:
+            raise
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, *also) as error:  # type: ignore[misc]
+            raise QmalError(f"{self} cannot be read as {kind}: {str(error)[:200].rstrip('. ')}.") from None
+
+    @contextmanager
+    def _open_stored(self) -> Iterator[IO[bytes]]:
+        if self.member:
+            with self.reporting_damage("zip", NotImplementedError), zipfile.ZipFile(self.path) as archive:
+                yield archive.open(self.member)
+            return
+        with self.path.open("rb") as file:
+            check_limit(self, os.fstat(file.fileno()).st_size, MAX_BYTES, "bytes")
+            yield file
+
+
+def check_archive(name: object, archive: zipfile.ZipFile) -> None:
+    check_limit(name, sum(member.file_size for member in archive.infolist()), MAX_BYTES, "bytes unpacked")
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        raise QmalError(f"{name} needs a password. Unpack it first.")

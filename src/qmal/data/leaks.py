@@ -1,0 +1,73 @@
+"""Notices a column that all but states the label."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qmal.data.dataset import Dataset
+from qmal.data.names import quoted
+from qmal.data.tables import dense, is_frame, take_rows
+
+_SAMPLE_CELLS, _SUSPECTS, _BINS = 1 << 21, 12, 100
+
+
+def errors_removed(column: NDArray[Any], y: NDArray[Any]) -> float:
+    """Return the share of the largest class's errors that a look-up on this column alone avoids.
+
+    The look-up is made on the even rows and tried on the odd ones, so distinct values earn nothing.
+    """
+    if column.dtype.kind in "biuf":
+        ordered = np.sort(column)
+        column = (
+            np.searchsorted(ordered, column) * min(_BINS, len(y) // 8 + 2) // len(y)
+            if len(np.unique(ordered)) > _BINS // 4
+            else column
+        )
+    cells = np.unique(column if column.dtype.kind in "biuf" else column.astype(str), return_inverse=True)[1]
+    classes = np.unique(y, return_inverse=True)[1]
+    n_classes, largest = classes.max() + 1, np.bincount(classes).argmax()
+    pairs, counts = np.unique(cells[::2] * n_classes + classes[::2], return_counts=True)
+    pairs = pairs[np.argsort(counts, kind="stable")]
+    answers = np.full(cells.max() + 1, largest)
+    answers[pairs // n_classes] = pairs % n_classes
+    baseline = np.count_nonzero(classes[1::2] != largest)
+    return 1 - np.count_nonzero(answers[cells[1::2]] != classes[1::2]) / baseline if baseline else 0.0
+
+
+def sample_rows(n_rows: int, size: int) -> NDArray[np.intp]:
+    """Return row numbers in a fixed, shuffled order."""
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False)
+
+
+def warn_of_deciding_columns(data: Dataset) -> Dataset:
+    size = min(4000, _SAMPLE_CELLS // data.X.shape[1])
+    if min(size, len(data)) < 40:
+        return data
+    rows = sample_rows(len(data), size)
+    sample, y = take_rows(data.X, rows), data.y[rows]
+    if is_frame(sample):
+        columns = [np.asarray(column) for _, column in sample.items()]
+    else:
+        columns = list(dense(sample).T)
+    suspects = [i for i, column in enumerate(columns) if column.dtype.kind not in "biuf"]
+    if numeric := sorted(set(range(len(columns))) - set(suspects)):
+        suspects += [numeric[i] for i in _best_separated(np.array([columns[i] for i in numeric]), y)]
+    found = sorted(i for i in suspects if errors_removed(columns[i], y) >= 0.9)
+    if not found:
+        return data
+    names = [data.feature_names[i] if data.feature_names else f"number {i + 1}" for i in found]
+    return data.noting(
+        f"The column {quoted(names)} nearly decides the label alone. "
+        "If it would not be known for a new file, leave it out with --drop."
+    )
+
+
+def _best_separated(columns: NDArray[Any], y: NDArray[Any]) -> NDArray[np.intp]:
+    """Return the columns whose class means differ most, against their spread."""
+    values = np.nan_to_num(np.arcsinh(columns, dtype=np.float64), nan=-1, posinf=0, neginf=0)
+    values -= values.mean(axis=1, keepdims=True)
+    order = np.argsort(y, kind="stable")
+    _, starts, counts = np.unique(y[order], return_index=True, return_counts=True)
+    between = (np.add.reduceat(values[:, order], starts, axis=1) ** 2 / counts).sum(axis=1)
+    return np.argsort(-between / (np.einsum("ij,ij->i", values, values) + 1e-12))[:_SUSPECTS]

@@ -1,0 +1,96 @@
+"""Reads a named set from whichever of its files are present."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from qmal.data.catalog import NamedSet
+from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Division
+from qmal.data.demo import make_demo
+from qmal.data.files import find_sources, read_sources
+from qmal.data.formats.source import Source
+from qmal.data.splits import parts_by_time
+from qmal.data.task import Task
+from qmal.errors import QmalError
+
+
+def present_files(named: NamedSet) -> tuple[list[Source], list[Source]]:
+    """Return the files that are here and those that are not, for a complete layout or else the first begun."""
+    options = []
+    for layout in named.layouts:
+        found = {pattern: min(named.path.glob(f"**/{pattern}"), default=None) for pattern in layout}
+        here = [Source(path, folder=path.parents[name.count("/")]) for name, path in found.items() if path]
+        absent = [Source(named.path / name, folder=named.path) for name, path in found.items() if not path]
+        options.append((here, absent))
+    return min(options, key=lambda option: (not option[0], bool(option[1])), default=([], []))
+
+
+def read_named(named: NamedSet, task: Task, parts: Sequence[int]) -> Dataset:
+    """Return raw rows that include those of `parts`. Files that cannot hold any are left unread."""
+    if named.benign is not None:
+        task = replace(task, benign=named.benign)
+    if named.name == "demo":
+        return replace(make_demo(task), name="demo")
+    sources, absent = present_files(named)
+    if not sources:
+        raise QmalError(
+            f"{named.name} is not in {named.path}. Run `qmal data fetch {named.name}`, or set QMAL_DATA."
+        )
+    if task.test_until and not task.train_until and named.train_until:
+        task = replace(task, train_until=named.train_until)
+
+    in_paper = [_paper_part(source, named) for source in sources]
+    as_paper = not task.train_until and (task.split == "paper" or not (task.split or task.group))
+    as_paper = as_paper and bool(named.split) and {TRAIN, TEST} <= set(in_paper)
+    complete = all(_paper_part(source, named) == UNUSED for source in absent)
+    if as_paper:
+        sources = [source for source, part in zip(sources, in_paper, strict=True) if part in parts]
+    elif task.train_until and sources[0].period is not None:
+        by_time = parts_by_time(np.array([s.period for s in sources]), task.train_until, task.test_until)
+        wanted = {*parts, TRAIN, TEST}  # The split's description names the dates on both sides.
+        sources = [source for source, part in zip(sources, by_time, strict=True) if part in wanted] or sources
+
+    data = _read(named, sources, task, by_file=as_paper)
+    if as_paper and data.division:
+        how = f"the paper's, {named.split}" if complete else f"{named.split}, from the files present"
+        data = replace(data, division=Division(data.division.parts, how))
+    if named.split and not complete:
+        return data.noting(f"Only part of {named.name} is present, so the split is not the paper's.")
+    if named.split and not as_paper:
+        return data.noting(f"The split is not the paper's, which is {named.split}.")
+    return data
+
+
+def _paper_part(source: Source, named: NamedSet) -> int:
+    """Where each period has a training and a test file, the paper's row counts show that it used one."""
+    if named.train_until and source.period is not None:
+        part = int(parts_by_time(np.array([source.period]), named.train_until, named.test_until)[0])
+        return part if source.part in (None, part) else UNUSED
+    return TRAIN if source.part is None else source.part
+
+
+def _read(named: NamedSet, sources: list[Source], task: Task, by_file: bool) -> Dataset:
+    if sources[0].suffix == ".zip":
+        sources = find_sources(sources[0].path)
+    data = read_sources(
+        sources,
+        named.name,
+        task,
+        features=None,
+        labelled=True,
+        declared=named,
+        parts=[_paper_part(source, named) for source in sources] if by_file else None,
+    )
+    if named.names_file and (path := sources[0].path.with_name(named.names_file)).is_file():
+        with Source(path).reporting_damage("JSON", ValueError):
+            columns = json.loads(path.read_bytes())
+        if isinstance(columns, dict) and len(columns) == data.X.shape[1]:
+            data = replace(data, feature_names=tuple(sorted(columns, key=columns.__getitem__)))
+    return data
+
+
+def presence(named: NamedSet) -> str:
+    here, absent = present_files(named)
+    return "present" if not absent else "partial" if here else "absent"

@@ -1,0 +1,53 @@
+"""Matches column names as people type them: in any order and letter case, with or without spaces around."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qmal.errors import QmalError
+
+
+def folded(name: object) -> str:
+    return str(name).strip().casefold()
+
+
+def quoted(names: Iterable[object], at_most: int = 8) -> str:
+    """Return '"a", "b" and 3 more'."""
+    shown = [f'"{str(name)[:80]}"' for name in names]
+    return ", ".join(shown[:at_most]) + (f" and {len(shown) - at_most:,} more" if shown[at_most:] else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def find_columns(wanted: Iterable[Any], found: Iterable[Any]) -> list[int | None]:
+    """Return the position of each wanted name, or None. Letter case counts only where names differ in it."""
+    found = [str(name).strip() for name in found]
+    positions = defaultdict(list)
+    for position, name in enumerate(found):
+        positions[folded(name)].append(position)
+    wanted = [str(name).strip() for name in wanted]
+    exact = set(wanted)
+
+    def find(name: str) -> int | None:
+        alike = positions.get(folded(name), [])
+        matches = [i for i in alike if found[i] == name] or [i for i in alike if found[i] not in exact]
+        if len(matches) > 1:
+            raise QmalError(f'{len(matches)} columns are named "{name}". Rename or remove all but one.')
+        return matches[0] if matches else None
+
+    return [find(name) for name in wanted]
+
+
+def match_columns(wanted: Sequence[Any], found: Sequence[Any]) -> NDArray[np.intp]:
+    """Return the position in `found` of each name in `wanted`. Extra columns are ignored."""
+    positions = find_columns(wanted, found)
+    if missing := [name for name, position in zip(wanted, positions, strict=True) if position is None]:
+        raise QmalError(
+            f"the data lacks {len(missing):,} of the {len(wanted):,} columns needed: {quoted(missing)}."
+        )
+    return np.array(positions, dtype=np.intp)

@@ -1,0 +1,167 @@
+"""The ways in: all rows, a split, the rows to train on, and the rows to score."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from qmal.data.catalog import NAMED_SETS, find_named
+from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Split
+from qmal.data.files import find_sources, read_sources, with_features
+from qmal.data.labels import apply_classes, choose_classes, labelled_rows
+from qmal.data.leaks import warn_of_deciding_columns
+from qmal.data.named import read_named
+from qmal.data.splits import divide, part_of
+from qmal.data.task import Label, Task
+from qmal.errors import QmalError, UsageError
+from qmal.files import StrPath
+
+
+def read_data(
+    source: StrPath,
+    *,
+    label: str | None = None,
+    positive: Label | None = None,
+    time: str | None = None,
+    group: str | None = None,
+    drop: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
+    split: str | None = None,
+    train_until: str | None = None,
+    test_until: str | None = None,
+    top_classes: int | None = None,
+) -> Dataset:
+    """Read all labelled rows of a file, a folder or a named data set.
+
+    The keywords are the command line's DATA options. Those about the split take effect in `split_data`.
+    """
+    task = Task(
+        label=label,
+        positive=positive,
+        time=time,
+        group=group,
+        drop=(drop,) if isinstance(drop, str) else tuple(drop),
+        keep=(keep,) if isinstance(keep, str) else tuple(keep),
+        split=split,
+        train_until=None if train_until is None else str(train_until),
+        test_until=None if test_until is None else str(test_until),
+        top_classes=top_classes,
+    )
+    return _read_labelled(source, task, (TRAIN, TEST, UNUSED), whole=False)
+
+
+def split_data(dataset: Dataset, test: Dataset | StrPath | None = None) -> Split:
+    """Split by the dataset's task, or test on a second file. The result depends on no seed."""
+    if test is None:
+        dataset = divide(dataset)
+        assert dataset.division
+        return Split(part_of(dataset, TRAIN), part_of(dataset, TEST), dataset.division.description)
+    if dataset.task.split_for or dataset.task.chooses_split:
+        dataset = part_of(divide(dataset), TRAIN)
+    return _against(dataset, test)
+
+
+def read_split(source: StrPath, task: Task, test: StrPath | None = None) -> Split:
+    """Read and split, opening only the files that the split uses."""
+    if test is not None:
+        return _against(read_training(source, task), test)
+    return split_data(_read_labelled(source, task, (TRAIN, TEST), whole=False))
+
+
+def read_training(source: StrPath, task: Task) -> Dataset:
+    """Read all of a file, or the training part of a named set or of a split that the task asks for."""
+    whole = not (find_named(source) or task.chooses_split)
+    data = _read_labelled(source, task, (TRAIN,), whole=whole)
+    return replace(data, division=None) if whole else part_of(divide(data), TRAIN)
+
+
+def read_scoring(
+    source: StrPath, task: Task, *, feature_names: Sequence[str] | None, labelled: bool
+) -> Dataset:
+    """Read all of a file, or a named set's test part, in a trained model's columns and classes.
+
+    Unless `labelled`, a file gives exactly one row for each of its own, and `y` is None.
+    """
+    named = find_named(source)
+    features = None if feature_names is None else [str(name) for name in feature_names]
+    if task.split_for is not None and task.split_for != (named.name if named else None):
+        task = task.without_split()
+    if named:
+        data = _test_part(source, task)
+        data = data if features is None else with_features(data, features)
+    else:
+        data = _read_raw(source, task, (TEST,), features=features, labelled=labelled)
+        if labelled and task.chooses_split:
+            return part_of(divide(_in_classes(labelled_rows(data), task)), TEST)
+    if labelled:
+        return replace(_in_classes(labelled_rows(data), task), division=None)
+    return replace(data, y=None, division=None, task=task)
+
+
+def _test_part(name: StrPath, trained: Task) -> Dataset:
+    """Return a named set's test rows with their own labels, exactly as `read_split` chooses them."""
+    same_set = trained.split_for == getattr(find_named(name), "name", None) or trained.split_for is None
+    task = Task(
+        **{key: getattr(trained, key) for key in ("split", "train_until", "test_until", "text_columns")},
+        **{key: getattr(trained, key) for key in ("label", "time", "group", "keep") if same_set},
+    )
+    data = labelled_rows(_read_raw(name, task, (TEST,)))
+    # A stratified split follows the classes as they were learned, except that top classes come after it.
+    as_learned = (
+        data
+        if trained.top_classes
+        else _in_classes(data, trained)
+        if same_set
+        else choose_classes(data, slice(None))
+    )
+    divided = divide(replace(as_learned, task=data.task))
+    test = part_of(replace(data, division=divided.division), TEST)
+    return test.noting(*divided.notes)
+
+
+def _in_classes(data: Dataset, trained: Task) -> Dataset:
+    return apply_classes(data, trained) if trained.classes else choose_classes(data, slice(None))
+
+
+def _against(train: Dataset, test: Dataset | StrPath) -> Split:
+    if isinstance(test, Dataset):
+        test = test if train.feature_names is None else with_features(test, train.feature_names)
+        test = _in_classes(test, train.task)
+    else:
+        test = read_scoring(test, train.task, feature_names=train.feature_names, labelled=True)
+    if test.X.shape[1] != train.X.shape[1]:
+        raise QmalError(
+            f"{test.name} has {test.X.shape[1]:,} features, but {train.name} has {train.X.shape[1]:,}."
+        )
+    return Split(replace(train, division=None), test, f"{train.name} against {test.name}")
+
+
+def _read_labelled(source: StrPath, task: Task, parts: Sequence[int], *, whole: bool) -> Dataset:
+    named = find_named(source)
+    data = labelled_rows(_read_raw(source, task, parts))
+    data = replace(data, task=replace(data.task, split_for=named.name if named else ""))
+    if task.top_classes and not whole:
+        data = divide(data)
+    ranked = data.division.parts == TRAIN if data.division and not whole else slice(None)
+    data = choose_classes(data, ranked)
+    return data if named else warn_of_deciding_columns(data)
+
+
+def _read_raw(
+    source: StrPath,
+    task: Task,
+    parts: Sequence[int],
+    *,
+    features: Sequence[str] | None = None,
+    labelled: bool = True,
+) -> Dataset:
+    if named := find_named(source):
+        return read_named(named, task, parts)
+    if not str(source):
+        raise UsageError("DATA is empty. Name a file, a folder or a data set.")
+    path = Path(source).expanduser()
+    if not path.exists():
+        close = difflib.get_close_matches(str(source).lower(), NAMED_SETS, n=1)
+        hint = f"Did you mean {close[0]}?" if close else "`qmal data list` shows the data sets."
+        raise QmalError(f"{source} is no file, folder or data set. {hint}")
+    return read_sources(find_sources(path), str(source), task, features=features, labelled=labelled)

@@ -1,0 +1,92 @@
+"""Decides which rows train and which test."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Division
+from qmal.data.holdout import holdout_rows, latest_periods
+from qmal.data.names import counted
+from qmal.data.task import SPLIT_RULES, day_after
+from qmal.errors import QmalError
+
+TEST_SHARE = 0.2
+
+
+def divide(data: Dataset) -> Dataset:
+    """Return the rows with their final division: the one asked for, else their own, by group, time or class."""
+    task, given = data.task, data.division
+    if given and given.final:
+        return data
+    rule = "time" if task.train_until or task.test_until else task.split
+    if rule is None:
+        rule = "group" if task.group else "paper" if given else "time" if _has_periods(data) else "stratified"
+    if rule == "time":
+        return _by_time(data)
+    if rule == "group" and data.groups is None:
+        raise QmalError(f"{data.name} has no groups to split by. Pass --group with a column.")
+    if rule in ("group", "stratified", "random"):
+        groups = data.groups if rule == "group" else None
+        held = holdout_rows(data.X, data.y, share=TEST_SHARE, groups=groups)
+        how = "stratified, equal rows on one side" if groups is None else f'whole groups of "{task.group}"'
+        return replace(data, division=Division(held.astype(np.int8), how, final=True))
+    if given is None:
+        rules = ", ".join(SPLIT_RULES[1:-1])
+        raise QmalError(f"--split is {rule}, but {data.name} comes with no such split. Use one of {rules}.")
+    return replace(data, division=replace(given, final=True))
+
+
+def part_of(data: Dataset, part: int) -> Dataset:
+    """Return the training or the test rows of divided data."""
+    assert data.division
+    rows, how = data.division.parts == part, data.division.description
+    if not rows.any():
+        dates = f" Its dates run from {span(data.time)}." if _has_periods(data) else ""
+        which = "training" if part == TRAIN else "test"
+        raise QmalError(f"the split of {data.name} ({how}) leaves no {which} rows.{dates} Choose another.")
+    data = replace(data.take(rows), division=None)
+    if data.y is not None and (data.y == data.y[0]).all() and len(data.task.classes) > 1:
+        if part == TRAIN:
+            raise QmalError(
+                f'the split of {data.name} ({how}) leaves only the class "{data.y[0]}" to train on. '
+                "Choose another, such as --split stratified."
+            )
+        return data.noting(f'Every test row has the class "{data.y[0]}", so the scores say little.')
+    return data
+
+
+def parts_by_time(
+    time: NDArray[np.datetime64], train_until: str | None, test_until: str | None
+) -> NDArray[np.int8]:
+    inside = time < np.datetime64(day_after(test_until)) if test_until else ~np.isnat(time)
+    if train_until:
+        held = time >= np.datetime64(day_after(train_until))
+    else:
+        held = latest_periods(np.where(inside, time, np.datetime64("NaT", "s")), TEST_SHARE)
+    return np.where(inside, np.where(held, TEST, TRAIN), UNUSED).astype(np.int8)
+
+
+def span(time: NDArray[np.datetime64] | None) -> str:
+    """Return "2012-01 to 2013-12", with days where the dates have them."""
+    if time is None or not (dated := time[~np.isnat(time)]).size:
+        return "nothing"
+    ends = np.array([dated.min(), dated.max()])
+    first, last = ends.astype(
+        "datetime64[M]" if (dated == dated.astype("datetime64[M]")).all() else "datetime64[D]"
+    )
+    return str(first) if first == last else f"{first} to {last}"
+
+
+def _has_periods(data: Dataset) -> bool:
+    return data.time is not None and bool(latest_periods(data.time, TEST_SHARE).any())
+
+
+def _by_time(data: Dataset) -> Dataset:
+    if data.time is None:
+        raise QmalError(f"{data.name} has no dates to split by. Pass --time with a column of dates.")
+    parts = parts_by_time(data.time, data.task.train_until, data.task.test_until)
+    if undated := int(np.isnat(data.time).sum()):
+        data = data.noting(f"The split by time leaves out {counted(undated, 'row')} without a date.")
+    how = f"by time, {span(data.time[parts == TRAIN])} against {span(data.time[parts == TEST])}"
+    return replace(data, division=Division(parts, how, final=True))

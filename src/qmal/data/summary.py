@@ -1,0 +1,78 @@
+"""What `qmal inspect DATA` reports."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from qmal.data.dataset import Dataset, Split
+from qmal.data.hashes import Hashes, row_hashes
+from qmal.data.splits import span
+from qmal.data.tables import count_missing
+from qmal.data.task import Label
+
+
+@dataclass(frozen=True)
+class PartSummary:
+    name: str
+    rows: int
+    classes: dict[str, int]  # commonest first
+    dates: str | None
+    periods: int  # distinct months
+    repeats: int  # rows equal to an earlier one of this part
+    missing_cells: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    synthetic: bool
+    rows: int
+    features: int
+    label: str | None
+    positive: Label | None
+    text_columns: tuple[str, ...]
+    set_aside: dict[str, str]
+    split: str | None
+    parts: tuple[PartSummary, ...]
+    test_rows_in_training: int | None
+    notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def describe(data: Split | Dataset) -> Summary:
+    parts = {"training": data.train, "test": data.test} if isinstance(data, Split) else {"all": data}
+    first = next(iter(parts.values()))
+    hashes = {name: row_hashes(part.X) for name, part in parts.items()}
+    return Summary(
+        name=first.name,
+        synthetic=first.synthetic,
+        rows=sum(map(len, parts.values())),
+        features=first.X.shape[1],
+        label=first.task.label_column,
+        positive=first.positive,
+        text_columns=first.task.text_columns,
+        set_aside=dict(first.set_aside),
+        split=data.description if isinstance(data, Split) else None,
+        parts=tuple(_describe_part(name, part, hashes[name]) for name, part in parts.items()),
+        test_rows_in_training=int(np.isin(hashes["test"], hashes["training"]).sum())
+        if "test" in parts
+        else None,
+        notes=data.notes,
+    )
+
+
+def _describe_part(name: str, part: Dataset, hashes: Hashes) -> PartSummary:
+    labels, counts = np.unique([] if part.y is None else part.y, return_counts=True)
+    months = [] if part.time is None else np.unique(part.time[~np.isnat(part.time)].astype("datetime64[M]"))
+    return PartSummary(
+        name=name,
+        rows=len(part),
+        classes={str(labels[i]): int(counts[i]) for i in np.argsort(-counts, kind="stable")},
+        dates=span(part.time) if len(months) else None,
+        periods=len(months),
+        repeats=len(part) - len(np.unique(hashes)),
+        missing_cells=int(count_missing(part.X)),
+    )

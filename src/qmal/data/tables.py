@@ -1,0 +1,120 @@
+"""The four forms that a table of features takes, and what works on all of them."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from qmal.threads import spans
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from scipy.sparse import csr_array
+
+# An ndarray, a SciPy CSR array, a DataFrame or MappedRows. Naming them would import SciPy and pandas.
+Table: TypeAlias = Any
+
+
+class MappedRows:
+    """A selection of the rows of memory-mapped files. Only indexing and `np.asarray` read them."""
+
+    ndim = 2
+
+    def __init__(self, files: Sequence[NDArray[Any]], rows: NDArray[np.intp] | None = None) -> None:
+        self._files = [np.asarray(file) for file in files]
+        self._starts = np.cumsum([0, *map(len, files)])
+        self._rows = np.arange(self._starts[-1]) if rows is None else rows
+        self.shape = (len(self._rows), files[0].shape[1])
+        self.dtype = files[0].dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"MappedRows(shape={self.shape}, dtype={self.dtype})"
+
+    def __getitem__(self, key: Any) -> NDArray[Any]:
+        if isinstance(key, tuple):
+            return self[key[0]][..., key[1]]
+        rows = self._rows[key]
+        owners = np.searchsorted(self._starts, rows, side="right") - 1
+        if len(used := np.unique(owners)) == 1:
+            return self._files[used[0]].take(rows - self._starts[used[0]], axis=0)
+        gathered = np.empty((len(rows), self.shape[1]), self.dtype)
+        for owner in used:
+            own = owners == owner
+            gathered[own] = self._files[owner][rows[own] - self._starts[owner]]
+        return gathered
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype=dtype)
+
+    def select(self, rows: Any) -> "MappedRows":
+        return MappedRows(self._files, self._rows[rows])
+
+    @staticmethod
+    def stack(parts: Sequence["MappedRows"]) -> "MappedRows":
+        offsets = np.cumsum([0, *(part._starts[-1] for part in parts[:-1])])
+        rows = np.concatenate([part._rows + offset for part, offset in zip(parts, offsets, strict=True)])
+        return MappedRows([file for part in parts for file in part._files], rows)
+
+
+def is_frame(X: Table) -> bool:
+    return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)
+
+
+def is_sparse(X: Table) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def take_rows(X: Table, rows: ArrayLike | slice) -> Table:
+    """Select rows by a slice, a mask or their numbers, keeping the table's form."""
+    if isinstance(X, MappedRows):
+        return X.select(rows)
+    if is_frame(X):
+        frame: DataFrame = X
+        return frame.iloc[rows].reset_index(drop=True)
+    if is_sparse(X):
+        sparse: csr_array = X.tocsr()
+        return sparse[rows]
+    return X[rows]
+
+
+def take_columns(X: Table, columns: NDArray[np.intp]) -> Table:
+    if np.array_equal(columns, np.arange(X.shape[1])):
+        return X
+    return X.iloc[:, columns] if is_frame(X) else X[:, columns]
+
+
+def dense(X: Table) -> NDArray[Any]:
+    return X.toarray() if is_sparse(X) else np.asarray(X)
+
+
+def stack_rows(tables: Sequence[Table]) -> Table:
+    """Join numeric tables of one width, in the smallest form that any of them has."""
+    if len(tables) == 1:
+        return tables[0]
+    if all(isinstance(table, MappedRows) for table in tables):
+        return MappedRows.stack(tables)
+    if 2 * sum(table.shape[0] for table in tables if is_sparse(table)) > sum(t.shape[0] for t in tables):
+        from scipy import sparse
+
+        return sparse.vstack([sparse.csr_array(t if is_sparse(t) else dense(t)) for t in tables], "csr")
+    return np.concatenate([dense(table) for table in tables])
+
+
+def row_blocks(X: Table, cells: int = 1 << 17) -> list[slice]:
+    """Cut the rows into blocks that stay in the processor's cache."""
+    return spans(X.shape[0], max(1, cells // max(1, X.shape[1])))
+
+
+def count_missing(X: Table) -> int:
+    if is_frame(X):
+        return int(X.isna().to_numpy().sum())
+    if X.dtype.kind != "f":
+        return 0
+    if is_sparse(X):
+        return int(np.isnan(X.data).sum())
+    return sum(np.count_nonzero(np.isnan(X[block])) for block in row_blocks(X))
