@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -34,5 +35,6 @@ class _SourceAwareCache(FunctionCache):
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL, and keep the machine code on disk."""
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract"})
-    compiled._cache = _SourceAwareCache(function)
+    with suppress(RuntimeError):  # No folder is writable, so every process compiles for itself.
+        compiled._cache = _SourceAwareCache(function)
     return cast(Function, compiled)

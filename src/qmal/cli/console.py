@@ -29,9 +29,7 @@ def progress_bars() -> Iterator[None]:
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     console = Console(stderr=True)
-    with Progress(
-        *columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False
-    ) as bars:
+    with Progress(*columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False) as bars:
         token = progress.display.set(bars)
         try:
             yield

@@ -1,1 +1,1 @@
-"""."""
+"""From circuits to numbers. Knows no models."""

@@ -1,0 +1,142 @@
+"""Angles: numbers, inputs, weights, and sums and products of those."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeVar, cast
+
+from qmal import checks
+from qmal.errors import UsageError
+
+Value = TypeVar("Value")
+
+MAX_INDEX = 2**24
+
+
+class Expression:
+    """An angle that depends on inputs or weights. Build one with `+`, `-`, `*`, `**` and division by a number."""
+
+    def __add__(self, other: Angle) -> Expression:
+        return Sum.of(self, other)
+
+    def __radd__(self, other: Angle) -> Expression:
+        return Sum.of(other, self)
+
+    def __mul__(self, other: Angle) -> Expression:
+        return Product.of(self, other)
+
+    def __rmul__(self, other: Angle) -> Expression:
+        return Product.of(other, self)
+
+    def __neg__(self) -> Expression:
+        return -1.0 * self
+
+    def __sub__(self, other: Angle) -> Expression:
+        return self + -as_angle(other)
+
+    def __rsub__(self, other: Angle) -> Expression:
+        return other + -self
+
+    def __truediv__(self, divisor: float) -> Expression:
+        if checks.number("the divisor of an angle", divisor) == 0:
+            raise UsageError("an angle cannot be divided by zero.")
+        return self * (1 / divisor)
+
+    def __pow__(self, exponent: int) -> Expression:
+        return Product.of(*[self] * checks.whole_number("the exponent of an angle", exponent, 1, 64))
+
+    def __repr__(self) -> str:
+        return format_angle(self, lambda symbol: f"{type(symbol).__name__}({symbol.index})")
+
+
+Angle = Expression | float
+
+
+@dataclass(frozen=True, repr=False)
+class Symbol(Expression):
+    index: int
+
+    def __post_init__(self) -> None:
+        index = checks.whole_number(f"the index of {type(self).__name__}", self.index, 0, MAX_INDEX)
+        object.__setattr__(self, "index", index)
+
+
+class Input(Symbol):
+    """`Input(k)` is column `k` of the row being simulated."""
+
+
+class Weight(Symbol):
+    """`Weight(k)` is `weights[k]`. It may stand in any number of gates."""
+
+
+@dataclass(frozen=True, repr=False)
+class Combination(Expression):
+    parts: tuple[Angle, ...]
+
+    @classmethod
+    def of(cls, *parts: Any) -> Expression:
+        """Combine `parts`, flattened so that a long sum does not become a deep tree."""
+        angles = map(as_angle, parts)
+        return cls(tuple(p for angle in angles for p in (angle.parts if isinstance(angle, cls) else [angle])))
+
+
+class Sum(Combination):
+    pass
+
+
+class Product(Combination):
+    pass
+
+
+def as_angle(value: Any) -> Angle:
+    if isinstance(value, Expression):
+        return value
+    if isinstance(value, Real):
+        return checks.number("an angle", value)
+    raise UsageError(f"an angle must be a number, an Input, a Weight, or sums and products of those; got {value!r}.")
+
+
+def fold(
+    angle: Angle,
+    *,
+    constant: Callable[[float], Value],
+    symbol: Callable[[Symbol], Value],
+    add: Callable[[list[Value]], Value],
+    multiply: Callable[[list[Value]], Value],
+) -> Value:
+    """Evaluate `angle` from the leaves up, in whatever arithmetic the four functions define."""
+
+    def visit(node: Angle) -> Value:
+        if isinstance(node, Symbol):
+            return symbol(node)
+        if isinstance(node, Combination):
+            return (add if isinstance(node, Sum) else multiply)([visit(part) for part in node.parts])
+        return constant(cast(float, node))
+
+    return visit(angle)
+
+
+def symbols(angle: Angle | None) -> Iterator[Symbol]:
+    if isinstance(angle, Symbol):
+        yield angle
+    elif isinstance(angle, Combination):
+        for part in angle.parts:
+            yield from symbols(part)
+
+
+def format_angle(angle: Angle, name: Callable[[Symbol], str], number: Callable[[float], str] = repr) -> str:
+    """Write `angle` as infix arithmetic."""
+    text = fold(
+        angle,
+        constant=number,
+        symbol=name,
+        add=lambda terms: "(" + " + ".join(terms).replace("+ -", "- ") + ")",
+        multiply=lambda factors: "-" + "*".join(factors[1:]) if _negates(factors, number) else "*".join(factors),
+    )
+    return text[1:-1] if isinstance(angle, Sum) else text
+
+
+def _negates(factors: list[str], number: Callable[[float], str]) -> bool:
+    return len(factors) > 1 and factors[0] == number(-1.0) and not factors[1].startswith("-")

@@ -1,0 +1,116 @@
+"""An immutable list of gates on numbered wires."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from qmal import checks
+from qmal.circuits.angles import Angle, Input, Symbol, Weight, as_angle, symbols
+from qmal.circuits.gates import GATES
+from qmal.errors import UsageError
+
+MAX_QUBITS = 4096
+
+
+class Operation(NamedTuple):
+    gate: str
+    wires: tuple[int, ...]
+    angle: Angle | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Circuit:
+    """A quantum circuit on `n_qubits` wires. Methods return a new circuit and leave this one as it is.
+
+    It starts from |0...0>, or with `initial="amplitude"` from the input row, padded with zeros and normalised.
+    """
+
+    n_qubits: int
+    initial: str = "zero"
+    operations: tuple[Operation, ...] = ()
+    measured: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        set_field = object.__setattr__
+        set_field(self, "n_qubits", checks.whole_number("n_qubits", self.n_qubits, 1, MAX_QUBITS))
+        checks.one_of("initial", self.initial, ["zero", "amplitude"])
+        set_field(self, "operations", tuple(self._checked(*operation) for operation in self.operations))
+        set_field(self, "measured", self._checked_wires("measure", self.measured))
+
+    def add(self, gate: str, wires: Iterable[int], angle: Angle | None = None) -> Self:
+        """Append `gate` on `wires`, control first."""
+        # Made without __init__, which would check every earlier gate again.
+        longer = object.__new__(type(self))
+        operations = (*self.operations, self._checked(gate, wires, angle))
+        vars(longer).update(n_qubits=self.n_qubits, initial=self.initial, operations=operations, measured=self.measured)
+        return longer
+
+    def measure(self, wires: Iterable[int]) -> Self:
+        """Choose the wires whose <Z> is read after the last gate, in the order of the outputs."""
+        return replace(self, measured=self._checked_wires("measure", wires))
+
+    @cached_property
+    def n_inputs(self) -> int:
+        """One more than the highest index of an `Input`."""
+        return self._count(Input)
+
+    @cached_property
+    def n_weights(self) -> int:
+        """One more than the highest index of a `Weight`."""
+        return self._count(Weight)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.measured)
+
+    @property
+    def n_two_qubit_gates(self) -> int:
+        return sum(len(operation.wires) == 2 for operation in self.operations)
+
+    @property
+    def depth(self) -> int:
+        """The number of gates on the longest path through the circuit."""
+        reached = [0] * self.n_qubits
+        for operation in self.operations:
+            level = 1 + max(reached[wire] for wire in operation.wires)
+            for wire in operation.wires:
+                reached[wire] = level
+        return max(reached)
+
+    def draw(self, width: int = 100) -> str:
+        """Return a text drawing, folded into pages of at most `width` characters."""
+        from qmal.circuits.drawing import draw
+
+        return draw(self, width)
+
+    def __str__(self) -> str:
+        return self.draw()
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.operations)} gates, {self.n_inputs} inputs, {self.n_weights} weights"
+        return f"<Circuit: {self.n_qubits} qubits, {counts}, {self.n_outputs} outputs>"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def _count(self, kind: type[Symbol]) -> int:
+        found = (symbol for operation in self.operations for symbol in symbols(operation.angle))
+        return 1 + max((symbol.index for symbol in found if isinstance(symbol, kind)), default=-1)
+
+    def _checked(self, gate: str, wires: Iterable[int], angle: Angle | None = None) -> Operation:
+        entry = GATES[checks.one_of("gate", gate, GATES)]
+        wires = self._checked_wires(gate, wires)
+        if len(wires) != entry.n_wires:
+            raise UsageError(f"{gate} acts on {entry.n_wires} wire(s), got {list(wires)}.")
+        if entry.takes_angle != (angle is not None):
+            raise UsageError(f"{gate} needs an angle." if entry.takes_angle else f"{gate} takes no angle.")
+        return Operation(gate, wires, None if angle is None else as_angle(angle))
+
+    def _checked_wires(self, user: str, wires: Iterable[int]) -> tuple[int, ...]:
+        if not isinstance(wires, Iterable):
+            raise UsageError(f"{user} needs a list of wires, such as [0]; got {wires!r}.")
+        numbers = tuple(checks.whole_number(f"a wire of {user}", wire, 0, self.n_qubits - 1) for wire in wires)
+        if len(set(numbers)) < len(numbers):
+            raise UsageError(f"{user} names a wire twice: {list(numbers)}.")
+        return numbers

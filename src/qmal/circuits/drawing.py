@@ -1,0 +1,51 @@
+"""Text drawings of circuits."""
+
+from qmal.circuits.angles import Input, Symbol, format_angle
+from qmal.circuits.circuit import Circuit, Operation
+from qmal.circuits.gates import GATES
+
+Column = dict[int, str]
+
+
+def draw(circuit: Circuit, width: int) -> str:
+    """Draw one line a wire. Corners join the wires of a two-qubit gate, and `<Z>` marks a measured wire."""
+    columns = _columns(circuit)
+    if circuit.measured:
+        columns.append(dict.fromkeys(circuit.measured, "<Z>"))
+    margins = [f"{wire:>{len(str(circuit.n_qubits - 1))}}: ─" for wire in range(circuit.n_qubits)]
+    pages = [margins]
+    for column in columns:
+        size = 1 + max(map(len, column.values()))
+        if pages[-1] is not margins and len(pages[-1][0]) + size > width:
+            pages.append(margins)
+        pages[-1] = [line + column.get(wire, "").ljust(size, "─") for wire, line in enumerate(pages[-1])]
+    return "\n\n".join("\n".join(page) for page in pages)
+
+
+def _columns(circuit: Circuit) -> list[Column]:
+    """Put each gate in the first column in which every wire that it touches or crosses is free."""
+    columns: list[Column] = []
+    first_free = [0] * circuit.n_qubits
+    for operation in circuit.operations:
+        cells = _cells(operation)
+        position = max(first_free[wire] for wire in cells)
+        if position == len(columns):
+            columns.append({})
+        columns[position].update(cells)
+        for wire in cells:
+            first_free[wire] = position + 1
+    return columns
+
+
+def _cells(operation: Operation) -> Column:
+    cells = dict(zip(operation.wires, GATES[operation.gate].labels, strict=True))
+    if operation.angle is not None:
+        cells[operation.wires[-1]] += f"({format_angle(operation.angle, _short_name, '{:.3g}'.format)})"
+    top, bottom = min(cells), max(cells)
+    if top == bottom:
+        return cells
+    return {top: "╭" + cells[top], **dict.fromkeys(range(top + 1, bottom), "│"), bottom: "╰" + cells[bottom]}
+
+
+def _short_name(symbol: Symbol) -> str:
+    return f"{'x' if isinstance(symbol, Input) else 'w'}{symbol.index}"

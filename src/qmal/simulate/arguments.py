@@ -1,0 +1,54 @@
+"""Converts users' arrays into what the kernels need, which check nothing themselves."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qmal.circuits.circuit import Circuit
+from qmal.errors import QmalError, UsageError
+from qmal.simulate.engine import Floats
+
+
+def float_type(dtype: DTypeLike) -> np.dtype[Any]:
+    with suppress(TypeError):
+        if dtype is not None and np.dtype(dtype) in (np.float32, np.float64):
+            return np.dtype(dtype)
+    raise UsageError(f"dtype must be 'float32' or 'float64', got {dtype!r}.")
+
+
+def real_array(name: str, value: ArrayLike, dtype: DTypeLike) -> Floats:
+    """Return `value` as a finite, C-contiguous, writable array."""
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {given.dtype}")
+        with np.errstate(over="ignore"):
+            array = np.require(given, dtype, ["C", "WRITEABLE", "ALIGNED"])
+    except (TypeError, ValueError) as error:
+        raise QmalError(f"{name} must be a dense array of real numbers: {error}.") from None
+    if not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(array))[0].tolist()
+        found = np.float64(given[tuple(place)])
+        what = "NaN" if np.isnan(found) else "infinite" if np.isinf(found) else f"too large for {array.dtype}"
+        raise QmalError(f"{name}{place} is {what}; every value must be finite.")
+    return array
+
+
+def input_rows(name: str, value: ArrayLike, circuit: Circuit, dtype: DTypeLike) -> Floats:
+    rows = real_array(name, value, dtype)
+    if rows.ndim != 2:
+        raise QmalError(f"{name} must have shape (n_rows, n_inputs), got {rows.shape}. For one row, pass [row].")
+    if not len(rows):
+        raise QmalError(f"{name} has no rows.")
+    if rows.shape[1] != circuit.n_inputs:
+        raise QmalError(f"{name} has {rows.shape[1]} columns, but the circuit takes {circuit.n_inputs} inputs.")
+    return rows
+
+
+def weight_vector(value: ArrayLike | None, circuit: Circuit) -> Floats:
+    weights = real_array("weights", [] if value is None else value, np.float64)
+    if weights.shape != (circuit.n_weights,):
+        raise QmalError(f"weights must have shape ({circuit.n_weights},) for this circuit, got {weights.shape}.")
+    return weights

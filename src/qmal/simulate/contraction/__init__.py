@@ -1,0 +1,1 @@
+"""Turns a circuit into a tape, by contracting it symbolically as a tensor network in the Pauli basis."""

@@ -1,0 +1,94 @@
+"""Step 2: the circuit as a network of sparse tensors whose entries are slots of a tape.
+
+A wire starts as (1, 0, 0, 1). It ends in (1, 0, 0, z) if it is measured and in (1, 0, 0, 0) if not. The part of
+the whole contraction that is linear in the z's is the sum of z_i <Z_i>. An entry that holds a z is *marked*.
+"""
+
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qmal.circuits.angles import Expression, Input, symbols
+from qmal.circuits.circuit import Circuit, Operation
+from qmal.circuits.gates import snap
+from qmal.circuits.noise import Noise
+from qmal.simulate.contraction.transfer import RealMatrix, gate_harmonics, noise_matrix
+from qmal.simulate.tape.record import COS, ONE, SIN, SUM, Recorder, Slots
+
+# What a value depends on: nothing, the weights alone, or the row.
+CONSTANT, SHARED, VARYING = range(3)
+
+_I, _Z = 0, 3
+
+
+@dataclass
+class Tensor:
+    """Entry `k` lies at Pauli `paulis[k, j]` of leg `legs[j]`, and its value is in tape slot `slots[k]`."""
+
+    legs: list[int]
+    paulis: NDArray[np.int8]
+    slots: Slots
+    kinds: NDArray[np.int64]
+    marked: NDArray[np.bool_]
+
+    def restrict(self, possible: NDArray[np.bool_]) -> None:
+        entries = possible[self.legs, self.paulis].all(axis=1)
+        self.paulis, self.slots = self.paulis[entries], self.slots[entries]
+        self.kinds, self.marked = self.kinds[entries], self.marked[entries]
+
+
+def build_network(circuit: Circuit, noise: Noise, recorder: Recorder) -> tuple[list[Tensor], list[int]]:
+    """Return the tensors in time order, and for each leg how many Paulis can matter on it."""
+    new_legs = count(circuit.n_qubits)
+    open_leg = list(range(circuit.n_qubits))
+    tensors = [_vector(leg, ONE) for leg in open_leg]
+    after_gate = {1: noise_matrix(noise, 1), 2: np.kron(noise_matrix(noise, 2), noise_matrix(noise, 2))}
+    for operation in circuit.operations:
+        incoming = [open_leg[wire] for wire in operation.wires]
+        for wire in operation.wires:
+            open_leg[wire] = next(new_legs)
+        legs = [open_leg[wire] for wire in operation.wires] + incoming
+        tensors.append(_gate(operation, legs, after_gate[len(incoming)], recorder))
+    probes = dict(zip(circuit.measured, recorder.apply(SUM, 1 - 2 * noise.readout, recorder.leaves.seeds), strict=True))
+    tensors += [_vector(leg, probes.get(wire)) for wire, leg in enumerate(open_leg)]
+    return tensors, _drop_unreachable(tensors, next(new_legs))
+
+
+def _vector(leg: int, z_slot: int | None) -> Tensor:
+    slots = np.array([ONE] if z_slot is None else [ONE, z_slot])
+    paulis = np.array([[_I], [_Z]], np.int8)[: len(slots)]
+    return Tensor([leg], paulis, slots, np.full(len(slots), CONSTANT), slots != ONE)
+
+
+def _gate(operation: Operation, legs: list[int], noise: RealMatrix, recorder: Recorder) -> Tensor:
+    frequencies, matrices = gate_harmonics(operation.gate)
+    if isinstance(operation.angle, Expression):
+        angles = [recorder.angle(operation.angle)] * (2 * len(frequencies))
+        waves = np.append(ONE, recorder.apply([COS, SIN] * len(frequencies), np.repeat(frequencies, 2), angles))
+    else:
+        phases = np.multiply(frequencies, operation.angle or 0.0)
+        values = np.append(1, np.column_stack([np.cos(phases), np.sin(phases)]))
+        matrices, waves = snap(np.tensordot(values, matrices, 1))[None], np.array([ONE])
+    matrices = (noise @ matrices).reshape(len(waves), *[4] * len(legs))
+    present = matrices.any(axis=0)
+    entries = matrices[:, present]
+    wave, entry = np.nonzero(entries)
+    slots = recorder.append(entries.shape[1], entry, entries[wave, entry], waves[wave], ONE)
+    kind = VARYING if any(isinstance(symbol, Input) for symbol in symbols(operation.angle)) else SHARED
+    kinds = np.where(entries[1:].any(axis=0), kind, CONSTANT)
+    return Tensor(legs, np.argwhere(present).astype(np.int8), slots, kinds, np.zeros(len(slots), bool))
+
+
+def _drop_unreachable(tensors: list[Tensor], n_legs: int) -> list[int]:
+    """Drop entries that meet only zeros on some leg. Outside the light cones this leaves the identity alone."""
+    possible = np.ones((n_legs, 4), bool)
+    for tensor in [*tensors, *reversed(tensors)]:
+        tensor.restrict(possible)
+        possible[tensor.legs] = False
+        possible[tensor.legs, tensor.paulis] = True
+    # A leg with one Pauli left is ignored from here on, so neither of its ends may hold another.
+    for tensor in tensors:
+        tensor.restrict(possible)
+    return possible.sum(axis=1).tolist()

@@ -1,0 +1,59 @@
+"""Runs the steps, and last of all writes the tree out as a tape that yields every <Z_i>."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from qmal.circuits.circuit import Circuit
+from qmal.circuits.noise import Noise
+from qmal.errors import QmalError
+from qmal.simulate.contraction.join import Node, OverBudget, join_all
+from qmal.simulate.contraction.network import Tensor, build_network
+from qmal.simulate.contraction.order import choose_order
+from qmal.simulate.contraction.regroup import regroup
+from qmal.simulate.tape.record import ONE, Leaves, Recorder, Slots, Tape
+from qmal.simulate.tape.simplify import simplify
+from qmal.simulate.tape.transpose import transpose
+
+MAX_PRODUCTS = 12_000_000
+"""The most non-zero products that planning will list. It then takes about 1 GB."""
+
+# The sparse cost of cotengra's order is rarely this far below its dense cost, so beyond it we do not try.
+_MAX_SPARSITY = 30
+
+
+class TooCostly(QmalError):
+    """The circuit cannot be contracted within the budget."""
+
+
+def plan_contraction(circuit: Circuit, noise: Noise, budget: int = MAX_PRODUCTS) -> Tape:
+    """Return a tape whose results are <Z> on the circuit's measured wires."""
+    recorder = Recorder(Leaves(circuit.n_inputs, circuit.n_weights, circuit.n_outputs))
+    root = _contract(*build_network(circuit, noise, recorder), budget)
+    regroup(root)
+    weighted_sum = recorder.finish(_record(root, recorder))
+    return simplify(transpose(weighted_sum, np.full(len(root.entries), ONE), recorder.leaves.seeds))
+
+
+def _contract(tensors: list[Tensor], sizes: list[int], budget: int) -> Node:
+    pairs, log_cost = choose_order(tensors, sizes)
+    if log_cost <= math.log10(budget * _MAX_SPARSITY):
+        with suppress(OverBudget):
+            return join_all(tensors, sizes, pairs, budget)
+    raise TooCostly(
+        f"this circuit is too costly to contract: an estimated 10^{log_cost:.1f} products a row, against a limit "
+        f"of {budget:,} non-zero ones. Use fewer layers or sparser entanglement."
+    )
+
+
+def _record(root: Node, recorder: Recorder) -> Slots:
+    slots: dict[Node, Slots] = {}
+    for node in reversed(list(root.walk())):
+        if node.slots is not None:
+            slots[node] = node.slots
+        else:
+            left, right = (slots.pop(child) for child in node.children)
+            entry, i, j = node.terms.T
+            slots[node] = recorder.append(len(node.entries), entry, 1, left[i], right[j])
+    return slots[root]

@@ -1,0 +1,43 @@
+"""What every simulation method offers. Arguments arrive checked, C-contiguous and writable."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[Any]
+"""Float32 or float64."""
+
+
+class Stepper(Protocol):
+    """Float32 working memory for one thread's training loop. Its arrays have shape (count, LANES).
+
+    For each batch, call `set_weights`. Then for each block of rows fill `inputs`, call `forward`, read `values`,
+    fill `cotangent`, call `backward` and read `d_inputs`. Unused lanes hold zeros in `inputs` and `cotangent`.
+    """
+
+    inputs: Floats
+    values: Floats
+    cotangent: Floats
+    d_inputs: Floats
+
+    def set_weights(self, weights: NDArray[np.float64]) -> None: ...
+
+    def forward(self) -> None: ...
+
+    def backward(self) -> None: ...
+
+    def weight_gradient(self, gradient: NDArray[np.float64]) -> None:
+        """Write the weights' gradient, summed over every block since `set_weights`."""
+
+
+class Engine(Protocol):
+    """Evaluates one circuit, in the precision of `X`."""
+
+    def expectations(self, X: Floats, weights: NDArray[np.float64]) -> Floats: ...
+
+    def gradient(
+        self, X: Floats, weights: NDArray[np.float64], cotangent: Floats
+    ) -> tuple[NDArray[np.float64], Floats]: ...
+
+    def stepper(self, *, input_gradient: bool) -> Stepper: ...

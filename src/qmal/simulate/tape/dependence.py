@@ -1,0 +1,40 @@
+"""Which slots of a tape depend on which."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qmal.jit import kernel
+from qmal.simulate.tape.record import TOTAL, Slots, Tape
+
+Mask = NDArray[np.bool_]
+
+
+@kernel
+def downstream(tape: Tape, sources: Slots, through_totals: bool) -> Mask:
+    """Mark `sources` and every slot computed from them."""
+    marked = np.zeros(len(tape.op), np.bool_)
+    for slot in sources:
+        marked[slot] = True
+    for slot in range(len(tape.op)):
+        if through_totals or tape.op[slot] != TOTAL:
+            for term in range(tape.start[slot], tape.start[slot + 1]):
+                marked[slot] |= marked[tape.left[term]] | marked[tape.right[term]]
+    return marked
+
+
+@kernel
+def needed(tape: Tape) -> Mask:
+    """Mark the results and every slot that they are computed from."""
+    marked = np.zeros(len(tape.op), np.bool_)
+    for slot in tape.results:
+        marked[slot] = True
+    for slot in range(len(tape.op) - 1, -1, -1):
+        if marked[slot]:
+            for term in range(tape.start[slot], tape.start[slot + 1]):
+                marked[tape.left[term]] = marked[tape.right[term]] = True
+    return marked
+
+
+def varying(tape: Tape) -> Mask:
+    """Mark the slots that differ from row to row. The others are computed once for a whole batch."""
+    return downstream(tape, np.concatenate([tape.leaves.inputs, tape.leaves.seeds]), False)
