@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from qmal.cli.console import tell
+from qmal.cli.extract import extract
 from qmal.errors import QmalError, UsageError
 
 app = typer.Typer(
@@ -35,6 +36,9 @@ def _qmal(
     ] = False,
 ) -> None:
     """Train quantum classifiers on malware features, and compare them with classical ones."""
+
+
+app.command()(extract)
 
 
 def _fail(message: object, status: int) -> NoReturn:

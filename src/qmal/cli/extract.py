@@ -1,0 +1,44 @@
+"""`qmal extract`: executables to a feature table."""
+
+import signal
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qmal.cli.console import progress_bars, tell
+from qmal.text import printable
+
+DamagedFlag = Annotated[
+    bool, typer.Option("--damaged", help="Also read files that are cut short or have wiped signatures.")
+]
+TimeLimit = Annotated[float, typer.Option(metavar="SECONDS", help="The longest that one file may take.")]
+
+
+def extract(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, or single files.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The table to write: .parquet or .csv.")],
+    features: Annotated[str, typer.Option(metavar="SET", help="pe, or clamp for ClaMP's columns.")] = "pe",
+    damaged: DamagedFlag = False,
+    time_limit: TimeLimit = 60,
+) -> None:
+    """Turn Windows executables into a table to train on. Each folder's name is its label."""
+    from qmal.features.extraction import extracted
+    from qmal.features.records import OK
+
+    # Being told to stop keeps the finished rows, as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        run = extracted(paths, out=out, features=features, damaged=damaged, time_limit=time_limit)
+        with progress_bars(), run as table:
+            labels = Counter(entry.label for entry in table.entries if entry.status == OK)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    parts = [f"{count:,} {label}" for label, count in labels.items()]
+    if unusable := len(table.entries) - labels.total():
+        parts.append(f"{unusable:,} without features")
+    repeats = f" Repeated files dropped: {table.repeats:,}." if table.repeats else ""
+    print(printable(f"Wrote {out}: {', '.join(parts)}.{repeats}"))
+    if len(labels) == 1:
+        tell("note", "all rows have one label. To train on them, name one folder for each class.")

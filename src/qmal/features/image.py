@@ -1,0 +1,105 @@
+"""One PE file's bytes, with its headers and sections parsed by pefile."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pefile
+
+from qmal.features.kinds import kind_of
+
+EXECUTABLE, WRITABLE = 0x20000000, 0x80000000
+_PE32, _PE32_PLUS = b"\x0b\x01", b"\x0b\x02"
+_SECTION_HEADER_BYTES = 40
+
+
+class Unusable(Exception):
+    """A file gets no features. The message becomes its status."""
+
+
+class Section(NamedTuple):
+    name: bytes
+    start: int
+    """With `end`, the part of the file that the section holds."""
+    end: int
+    virtual_size: int
+    flags: int
+
+
+class Image:
+    """A parsed PE file. With `damaged`, wiped signatures and a missing end are tolerated."""
+
+    def __init__(self, data: bytes, *, damaged: bool = False) -> None:
+        self.data = _with_signatures(data, damaged)
+        self.bytes = np.frombuffer(self.data, np.uint8)
+        try:
+            self.pe = pefile.PE(data=self.data, fast_load=True)
+        except Exception as error:  # pefile lets other errors than its own escape on hostile input.
+            raise Unusable("broken or cut headers") from error
+        if not damaged and self._promised_size() > len(data):
+            raise Unusable("cut short")
+        self.is_64_bit = self.pe.PE_TYPE == pefile.OPTIONAL_HEADER_MAGIC_PE_PLUS
+        self.sections = [self._section(header) for header in self.pe.sections]
+        self.kind = kind_of(self.pe.FILE_HEADER.Machine, dotnet=self.directory("COM_DESCRIPTOR")[0] != 0)
+
+    def directory(self, name: str) -> tuple[int, int]:
+        """Return the address and size of a data directory such as "IMPORT", or zeros."""
+        index = pefile.DIRECTORY_ENTRY[f"IMAGE_DIRECTORY_ENTRY_{name}"]
+        entries = self.pe.OPTIONAL_HEADER.DATA_DIRECTORY
+        return (entries[index].VirtualAddress, entries[index].Size) if index < len(entries) else (0, 0)
+
+    def offset(self, address: int) -> int:
+        """Return where a relative virtual address lies in the file; the file's size if nowhere."""
+        section = self.pe.get_section_by_rva(address)
+        if section is None:
+            offset, end = address, self.pe.OPTIONAL_HEADER.SizeOfHeaders
+        else:
+            offset = section.get_offset_from_rva(address)
+            end = section.PointerToRawData + section.SizeOfRawData
+        return offset if 0 < offset < min(end, len(self.data)) else len(self.data)
+
+    @cached_property
+    def entry(self) -> int:
+        """The entry point's offset in the file."""
+        return self.offset(self.pe.OPTIONAL_HEADER.AddressOfEntryPoint)
+
+    @cached_property
+    def headers_end(self) -> int:
+        header = self.pe.FILE_HEADER
+        table = self.pe.OPTIONAL_HEADER.get_file_offset() + header.SizeOfOptionalHeader
+        return table + _SECTION_HEADER_BYTES * header.NumberOfSections
+
+    def _section(self, header: pefile.SectionStructure) -> Section:
+        size = len(self.data)
+        start = min(header.get_PointerToRawData_adj(), size)
+        end = min(start + header.SizeOfRawData, size) if header.PointerToRawData else start
+        name = header.Name.partition(b"\0")[0]
+        return Section(name, start, end, header.Misc_VirtualSize, header.Characteristics)
+
+    def _promised_size(self) -> int:
+        # Some linkers and packers leave out the padding after the last section's contents.
+        ends = (
+            header.PointerToRawData + min(header.SizeOfRawData, header.Misc_VirtualSize or 2**32)
+            for header in self.pe.sections
+            if header.PointerToRawData and header.SizeOfRawData
+        )
+        return max(self.headers_end, max(ends, default=0))
+
+
+def _with_signatures(data: bytes, damaged: bool) -> bytes:
+    """Return the bytes of a PE file, or a copy in memory with its wiped signatures put back."""
+    if not data:
+        raise Unusable("empty")
+    at = int.from_bytes(data[0x3C:0x40], "little")
+    signed = data[:2] == b"MZ" and data[at : at + 4] == b"PE\0\0"
+    if data[at + 24 : at + 26] not in (_PE32, _PE32_PLUS):
+        raise Unusable("broken or cut headers" if signed else "not a PE file")
+    if signed:
+        return data
+    # With no signatures to go by, ask that the optional header has its usual size too.
+    if at < 2 or data[at + 20 : at + 22] not in (b"\xe0\0", b"\xf0\0"):
+        raise Unusable("not a PE file")
+    if not damaged:
+        raise Unusable("wiped signatures (--damaged reads such files)")
+    view = memoryview(data)
+    return b"".join((b"MZ", view[2:at], b"PE\0\0", view[at + 4 :]))

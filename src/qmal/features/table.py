@@ -1,0 +1,90 @@
+"""Gathers records into a labelled table, and writes it as Parquet or CSV.
+
+The last file may turn out to be the first one again under another label, so no row is final until all are
+read. The feature vectors wait in a temporary file, and only the four text columns stay in memory.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from qmal.features.records import OK, Record
+from qmal.files import atomic_write
+from qmal.text import printable, spreadsheet_cell
+
+TEXT_COLUMNS = ("path", "sha256", "status", "label")
+SUFFIXES = (".parquet", ".csv")
+CONFLICT = "under more than one label"
+
+
+@dataclass(slots=True)
+class Entry:
+    path: str
+    sha256: str | None
+    status: str
+    label: str
+    offset: int
+
+
+class Table:
+    """One entry for each file, less those that repeat an earlier file with the same label."""
+
+    def __init__(self, columns: tuple[str, ...], spool: IO[bytes]) -> None:
+        self.entries: list[Entry] = []
+        self.repeats = 0
+        self._columns, self._spool = columns, spool
+        self._copies: dict[str | None, list[Entry]] = {}
+
+    def add(self, record: Record, label: str) -> None:
+        entry = Entry(record.path, record.sha256, record.status, label, self._spool.tell())
+        if record.row is not None:
+            copies = self._copies.setdefault(record.sha256, [])
+            if any(copy.label == label for copy in copies):
+                self.repeats += 1
+                return
+            self._spool.write(record.row.tobytes())
+            if copies:
+                copies[0].status = entry.status = CONFLICT
+            copies.append(entry)
+        self.entries.append(entry)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema(dict.fromkeys(TEXT_COLUMNS, pa.string()) | dict.fromkeys(self._columns, pa.float64()))
+
+    def batches(self, as_text: Callable[[str], str] = printable) -> Iterator[pa.RecordBatch]:
+        """Yield the rows in order. One that is not "ok" has neither features nor a label to train on."""
+        # A Parquet writer holds a note on each batch to the end, so long tables take larger batches.
+        size = max(1000, 10 * math.isqrt(len(self.entries)))
+        schema = self.schema
+        for start in range(0, len(self.entries), size):
+            entries = self.entries[start : start + size]
+            values = np.zeros((len(self._columns), len(entries)))
+            unusable = np.array([entry.status != OK for entry in entries])
+            for index in np.flatnonzero(~unusable):
+                self._spool.seek(entries[index].offset)
+                values[:, index] = np.frombuffer(self._spool.read(values.itemsize * len(values)))
+            texts = [
+                [as_text(entry.path) for entry in entries],
+                [entry.sha256 for entry in entries],
+                [entry.status for entry in entries],
+                [as_text(entry.label) if entry.status == OK else None for entry in entries],
+            ]
+            yield pa.record_batch([*texts, *(pa.array(column, mask=unusable) for column in values)], schema)
+
+    def write(self, path: Path) -> None:
+        from pyarrow.csv import CSVWriter
+        from pyarrow.parquet import ParquetWriter
+
+        is_csv = path.suffix.lower() == ".csv"
+        with (
+            atomic_write(path) as file,
+            (CSVWriter if is_csv else ParquetWriter)(file, self.schema) as writer,
+        ):
+            for batch in self.batches(spreadsheet_cell if is_csv else printable):
+                writer.write_batch(batch)

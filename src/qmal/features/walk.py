@@ -1,0 +1,41 @@
+"""Lists the files under some paths, in an order that depends on their names alone."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from qmal.errors import QmalError, UsageError
+from qmal.files import StrPath
+
+Paths = StrPath | Iterable[StrPath]
+
+
+def existing(paths: Paths) -> list[str]:
+    """Return one path or several as a list, refusing a mistyped one before any work is done."""
+    roots = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not roots:
+        raise UsageError("paths is empty. Name at least one file or folder.")
+    for root in roots:
+        if not os.path.lexists(root):
+            raise QmalError(f"{root}: no such file or folder.")
+    return roots
+
+
+def walk(paths: Paths) -> Iterator[str]:
+    """Yield each path in turn, or for a folder all that is under it, depth first and sorted by name.
+
+    Links to folders inside a folder are not followed: they can loop, or lead to the whole disk. They are
+    yielded, as are folders that cannot be listed, so that each gets a row that says why it was not read.
+    """
+    pending = [(root, os.path.isdir(root)) for root in reversed(existing(paths))]  # noqa: PTH112
+    while pending:
+        path, is_folder = pending.pop()
+        if not is_folder:
+            yield path
+            continue
+        try:
+            with os.scandir(path) as entries:
+                children = [(entry.path, entry.is_dir(follow_symlinks=False)) for entry in entries]
+        except OSError:
+            yield path
+        else:
+            pending += sorted(children, key=lambda child: os.fsencode(child[0]), reverse=True)

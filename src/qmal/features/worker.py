@@ -1,0 +1,53 @@
+"""The program that each of the pool's processes runs: pickled jobs in, pickled results out."""
+
+import gc
+import os
+import pickle
+import signal
+import sys
+from contextlib import suppress
+from typing import NamedTuple
+
+
+class Failure(NamedTuple):
+    """Stands in for the result of an item that raised an error, or cost its worker's life."""
+
+    reason: str
+
+
+def _limit_memory(most_bytes: int) -> None:
+    # Windows has no such limits, and macOS refuses this one. A stricter limit of the user's stays.
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would be a copy of the sample.
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if soft == resource.RLIM_INFINITY or soft > most_bytes:
+            resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, hard))
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library prints must not get among the replies.
+
+    def reply(message: object) -> None:
+        pickle.dump(message, replies)
+        replies.flush()
+
+    with suppress(EOFError, BrokenPipeError):
+        work, most_bytes = pickle.load(requests)
+        _limit_memory(most_bytes)
+        gc.freeze()  # Collections now pass over the libraries, and take microseconds.
+        reply("ready")
+        while True:
+            for item in pickle.load(requests):
+                try:
+                    result = work(item)
+                except MemoryError:
+                    result = Failure("memory limit reached")
+                except Exception as error:
+                    result = Failure(f"reader failed ({type(error).__name__})")
+                reply(result)
+                gc.collect()  # pefile's objects form cycles, which would keep whole files in memory.
+    os._exit(0)  # The parent is gone: an ordinary exit would complain of the replies left unsent.
