@@ -11,6 +11,12 @@ from qmal.errors import QmalError, UsageError
 from qmal.simulate.engine import Floats
 
 
+def checked_circuit(circuit: Any) -> Circuit:
+    if not isinstance(circuit, Circuit):
+        raise UsageError(f"circuit must be a qmal.Circuit, got {circuit!r}.")
+    return circuit
+
+
 def float_type(dtype: DTypeLike) -> np.dtype[Any]:
     with suppress(TypeError):
         if dtype is not None and np.dtype(dtype) in (np.float32, np.float64):
@@ -42,7 +48,14 @@ def input_rows(name: str, value: ArrayLike, circuit: Circuit, dtype: DTypeLike) 
         raise QmalError(f"{name} must have shape (n_rows, n_inputs), got {rows.shape}. For one row, pass [row].")
     if not len(rows):
         raise QmalError(f"{name} has no rows.")
-    if rows.shape[1] != circuit.n_inputs:
+    if circuit.initial == "amplitude":
+        fewest, most = max(circuit.n_inputs, 1), 2**circuit.n_qubits
+        if not fewest <= rows.shape[1] <= most:
+            raise QmalError(
+                f"{name} has {rows.shape[1]} columns, but amplitude encoding on {circuit.n_qubits} qubits takes "
+                f"{fewest} to {most:,} for this circuit."
+            )
+    elif rows.shape[1] != circuit.n_inputs:
         raise QmalError(f"{name} has {rows.shape[1]} columns, but the circuit takes {circuit.n_inputs} inputs.")
     return rows
 
@@ -52,3 +65,9 @@ def weight_vector(value: ArrayLike | None, circuit: Circuit) -> Floats:
     if weights.shape != (circuit.n_weights,):
         raise QmalError(f"weights must have shape ({circuit.n_weights},) for this circuit, got {weights.shape}.")
     return weights
+
+
+def finite(result: Floats) -> Floats:
+    if not np.isfinite(result).all():
+        raise QmalError(f"an angle or a gradient overflowed {result.real.dtype}. Scale the inputs down.")
+    return result

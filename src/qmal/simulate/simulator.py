@@ -1,13 +1,12 @@
 """The public face of simulation."""
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from qmal import checks
 from qmal.circuits.circuit import Circuit
 from qmal.circuits.noise import Noise
 from qmal.errors import QmalError, UsageError
-from qmal.simulate.arguments import float_type, input_rows, real_array, weight_vector
+from qmal.simulate.arguments import checked_circuit, finite, float_type, input_rows, real_array, weight_vector
 from qmal.simulate.choose import METHODS, choose_engine
 from qmal.simulate.engine import Floats
 
@@ -27,9 +26,7 @@ class Simulator:
         dtype: DTypeLike = "float32",
         device: str = "auto",
     ) -> None:
-        if not isinstance(circuit, Circuit):
-            raise UsageError(f"circuit must be a qmal.Circuit, got {circuit!r}.")
-        if not circuit.measured:
+        if not checked_circuit(circuit).measured:
             raise UsageError("the circuit measures no wire. End it with .measure([...]).")
         if not isinstance(noise, Noise | None):
             raise UsageError(f"noise must be a qmal.Noise or None, got {noise!r}.")
@@ -41,7 +38,7 @@ class Simulator:
     def expectations(self, X: ArrayLike, weights: ArrayLike | None = None) -> Floats:
         """Return <Z> on each measured wire, shape (n_rows, n_outputs)."""
         rows = input_rows("X", X, self.circuit, self.dtype)
-        return _finite(self.engine.expectations(rows, weight_vector(weights, self.circuit)))
+        return finite(self.engine.expectations(rows, weight_vector(weights, self.circuit)))
 
     def gradient(self, X: ArrayLike, weights: ArrayLike | None, cotangent: ArrayLike) -> tuple[Floats, Floats]:
         """Return the gradient of `sum(cotangent * expectations(X, weights))`.
@@ -54,13 +51,7 @@ class Simulator:
         if seeds.shape != (shape := (len(rows), self.circuit.n_outputs)):
             raise QmalError(f"cotangent must have the outputs' shape, {shape}, got {seeds.shape}.")
         d_weights, d_inputs = self.engine.gradient(rows, weight_vector(weights, self.circuit), seeds)
-        return _finite(d_weights.astype(self.dtype)), _finite(d_inputs)
+        return finite(d_weights.astype(self.dtype)), finite(d_inputs)
 
     def __repr__(self) -> str:
         return f"Simulator({self.circuit!r}, noise={self.noise}, method={self.method!r}, dtype='{self.dtype}')"
-
-
-def _finite(result: Floats) -> Floats:
-    if not np.isfinite(result).all():
-        raise QmalError(f"an angle or a gradient overflowed {result.dtype}. Scale the inputs down.")
-    return result

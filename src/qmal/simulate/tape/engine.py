@@ -25,19 +25,19 @@ class TapeEngine:
         self.tape = tape
 
     @cached_property
-    def _forward(self) -> Program:
+    def forward_program(self) -> Program:
         return compile_forward(self.tape)
 
     @cached_property
-    def _gradient(self) -> Program:
+    def gradient_program(self) -> Program:
         return compile_gradient(self.tape, inputs=True)
 
     @cached_property
-    def _weight_gradient(self) -> Program:
+    def weight_gradient_program(self) -> Program:
         return compile_gradient(self.tape, inputs=False)
 
     def expectations(self, X: Floats, weights: NDArray[np.float64]) -> Floats:
-        program = self._forward
+        program = self.forward_program
         values = np.empty((len(X), program.n_values), X.dtype)
         for _ in map_threads(lambda rows: _values(program, X[rows], weights, values[rows]), _pieces(program, X)):
             pass
@@ -46,7 +46,7 @@ class TapeEngine:
     def gradient(
         self, X: Floats, weights: NDArray[np.float64], cotangent: Floats
     ) -> tuple[NDArray[np.float64], Floats]:
-        program = self._gradient
+        program = self.gradient_program
         d_inputs = np.empty_like(X)
 
         def run(rows: slice) -> NDArray[np.float64]:
@@ -55,7 +55,7 @@ class TapeEngine:
         return sum(map_threads(run, _pieces(program, X)), np.zeros(len(weights))), d_inputs
 
     def stepper(self, *, input_gradient: bool) -> Stepper:
-        program = self._gradient if input_gradient else self._weight_gradient
+        program = self.gradient_program if input_gradient else self.weight_gradient_program
         return cast(Stepper, new_machine(program, np.empty(0, np.float32)))
 
     def __getstate__(self) -> dict[str, Any]:

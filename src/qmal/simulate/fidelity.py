@@ -1,0 +1,94 @@
+"""Fidelity kernels. Each row's state is prepared once, and the overlaps are matrix products."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from qmal.circuits.circuit import Circuit
+from qmal.circuits.noise import Noise
+from qmal.errors import QmalError
+from qmal.simulate.arguments import checked_circuit, finite, float_type, input_rows, weight_vector
+from qmal.simulate.choose import choose_engine
+from qmal.simulate.engine import Floats
+from qmal.simulate.statevector.engine import StateVectorEngine
+from qmal.threads import spans
+
+States = NDArray[Any]
+"""Complex, shape (n_rows, 2^n_qubits)."""
+
+MAX_BYTES = 2**33
+"""The most that one array of states, or one kernel matrix, may take."""
+
+_BYTES_A_PANEL = 2**28
+_ROWS_A_BLOCK = 256
+
+
+def fidelity_kernel(
+    circuit: Circuit,
+    A: ArrayLike,
+    B: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    dtype: DTypeLike = "float64",
+) -> Floats:
+    """Return |<state(a)|state(b)>|^2 for each row a of `A` and b of `B`, shape (len(A), len(B)).
+
+    Without `B` it is `A`'s own kernel, exactly symmetric. The states of the shorter table are kept in memory,
+    and those of the longer one pass by in panels. What the circuit measures plays no part.
+    """
+    circuit, dtype = checked_circuit(circuit), float_type(dtype)
+    left = input_rows("A", A, circuit, dtype)
+    right = left if B is None else input_rows("B", B, circuit, dtype)
+    kernel = _new_kernel(len(left), len(right), dtype)
+    if B is None:
+        return _fill(kernel, prepare_states(circuit, left, weights, dtype), None)
+    longer, shorter, view = (left, right, kernel) if len(left) >= len(right) else (right, left, kernel.T)
+    kept = prepare_states(circuit, shorter, weights, dtype)
+    for panel in spans(len(longer), max(1, _BYTES_A_PANEL // kept[0].nbytes)):
+        _fill(view[panel], prepare_states(circuit, longer[panel], weights, dtype), kept)
+    return kernel
+
+
+def prepare_states(
+    circuit: Circuit, X: ArrayLike, weights: ArrayLike | None = None, dtype: DTypeLike = "float64"
+) -> States:
+    """Return each row's final state, shape (n_rows, 2^n_qubits), with wire 0 as the highest bit of the index."""
+    _, engine = choose_engine(checked_circuit(circuit), Noise(), "statevector")
+    assert isinstance(engine, StateVectorEngine)
+    rows = input_rows("X", X, circuit, float_type(dtype))
+    _check_size(f"the states of {len(rows):,} rows", len(rows) * 2 * rows.itemsize << circuit.n_qubits)
+    return finite(engine.states(rows, weight_vector(weights, circuit)))
+
+
+def state_fidelities(left: States, right: States | None = None) -> Floats:
+    """Return the kernel between two results of `prepare_states`, or between one and itself."""
+    return _fill(_new_kernel(len(left), len(left if right is None else right), left.real.dtype), left, right)
+
+
+def _new_kernel(n_rows: int, n_columns: int, dtype: np.dtype[Any]) -> Floats:
+    _check_size(f"a kernel of {n_rows:,} by {n_columns:,} rows", n_rows * n_columns * dtype.itemsize)
+    return np.empty((n_rows, n_columns), dtype)
+
+
+def _check_size(what: str, n_bytes: int) -> None:
+    if n_bytes > MAX_BYTES:
+        raise QmalError(
+            f"{what} would need {n_bytes / 2**30:,.1f} GiB of memory; the limit is {MAX_BYTES >> 30} GiB. "
+            "Pass fewer rows at a time."
+        )
+
+
+def _fill(kernel: Floats, left: States, right: States | None) -> Floats:
+    """Write the kernel in blocks whose complex overlaps stay in cache. Of a symmetric one, compute half."""
+    others = left if right is None else right
+    for rows in spans(len(left), min(_ROWS_A_BLOCK, max(1, _BYTES_A_PANEL // left[0].nbytes))):
+        bras = left[rows].conj()
+        first = rows.start if right is None else 0
+        for start in range(first, len(others), _ROWS_A_BLOCK):
+            columns = slice(start, start + _ROWS_A_BLOCK)
+            overlaps = bras @ others[columns].T
+            kernel[rows, columns] = overlaps.real**2 + overlaps.imag**2
+        if right is None:
+            kernel[rows.stop :, rows] = kernel[rows, rows.stop :].T
+            kernel[rows, rows] = np.minimum(kernel[rows, rows], kernel[rows, rows].T)
+    return kernel

@@ -1,0 +1,119 @@
+"""Runs the state vector over any number of rows, on all cores."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from qmal.circuits.circuit import Circuit
+from qmal.errors import QmalError
+from qmal.simulate.engine import Floats, Stepper
+from qmal.simulate.lanes import LANES
+from qmal.simulate.statevector.fuse import fuse
+from qmal.simulate.statevector.layout import lay_out
+from qmal.simulate.statevector.matrices import record_matrices, split_into_turns
+from qmal.simulate.statevector.stepper import StateStepper, amplitude_offsets, count_work
+from qmal.simulate.tape.engine import TapeEngine, from_lanes, to_lanes
+from qmal.simulate.tape.program import Program
+from qmal.threads import map_threads, spans
+
+MAX_QUBITS = 28
+"""A state and its adjoint then take 4 GiB in float32."""
+
+# About five milliseconds. A block that costs more is shared out among the threads by itself.
+_WORK_A_PIECE = 16_000_000
+_WORK_A_ROW = 2_000
+
+
+def describe_size(circuit: Circuit) -> str:
+    """Say why the state vector cannot hold a circuit."""
+    power = circuit.n_qubits + 4
+    size = f"{2 ** (power - 30):,} GiB" if power < 50 else f"2^{power} bytes"
+    return f"a state vector of {circuit.n_qubits} qubits would need {size} of memory; its limit is {MAX_QUBITS} qubits"
+
+
+class StateVectorEngine:
+    """Writes the matrices' tape when it is first needed. Safe to call from several threads."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        if circuit.n_qubits > MAX_QUBITS:
+            raise QmalError(f"{describe_size(circuit)}.")
+        self.circuit = circuit
+        self.turns = split_into_turns(fuse(circuit))
+        self.layout = lay_out(circuit, self.turns)
+        self.work = count_work(self.layout)
+
+    @cached_property
+    def _matrices(self) -> TapeEngine:
+        return TapeEngine(record_matrices(self.circuit, self.turns))
+
+    def expectations(self, X: Floats, weights: NDArray[np.float64]) -> Floats:
+        values = np.empty((len(X), self.circuit.n_outputs), X.dtype)
+
+        def run(stepper: StateStepper, rows: slice) -> None:
+            stepper.measure(rows.stop - rows.start)
+            from_lanes(stepper.values, values[rows])
+
+        for _ in self._map_blocks(run, self._matrices.forward_program, X, weights):
+            pass
+        return values
+
+    def gradient(
+        self, X: Floats, weights: NDArray[np.float64], cotangent: Floats
+    ) -> tuple[NDArray[np.float64], Floats]:
+        d_inputs = np.empty_like(X)
+
+        def run(stepper: StateStepper, rows: slice) -> None:
+            to_lanes(cotangent[rows], stepper.cotangent)
+            stepper.differentiate(rows.stop - rows.start)
+            from_lanes(stepper.d_inputs, d_inputs[rows])
+
+        d_weights, share = np.zeros((2, len(weights)))
+        for stepper in self._map_blocks(run, self._matrices.gradient_program, X, weights):
+            stepper.weight_gradient(share)
+            d_weights += share
+        return d_weights, d_inputs
+
+    def states(self, X: Floats, weights: NDArray[np.float64]) -> NDArray[np.complexfloating]:
+        """Return the final state of each row, shape (n_rows, 2^n_qubits), with wire 0 as the highest bit."""
+        states = np.empty((len(X), 2**self.circuit.n_qubits), np.result_type(X, np.complex64))
+        places = amplitude_offsets(self.layout.end, states.shape[1])
+
+        def run(stepper: StateStepper, rows: slice) -> None:
+            stepper.read_states(places, states[rows])
+
+        for _ in self._map_blocks(run, self._matrices.forward_program, X, weights):
+            pass
+        return states
+
+    def stepper(self, *, input_gradient: bool, n_columns: int | None = None) -> Stepper:
+        """Under amplitude encoding the inputs have `n_columns`, by default one for each amplitude."""
+        program = self._matrices.gradient_program if input_gradient else self._matrices.weight_gradient_program
+        return self._new_stepper(program, n_columns or 2**self.circuit.n_qubits, np.float32)
+
+    def _new_stepper(self, program: Program, n_columns: int, dtype: DTypeLike) -> StateStepper:
+        n_amplitudes = n_columns if self.circuit.initial == "amplitude" else 0
+        return StateStepper(self.layout, self.work, program, n_amplitudes, dtype)
+
+    def _map_blocks(
+        self, run: Callable[[StateStepper, slice], None], program: Program, X: Floats, weights: NDArray[np.float64]
+    ) -> Iterator[StateStepper]:
+        """Load each block of rows into a stepper and `run` it. Yield the steppers, in order, as they finish."""
+
+        def run_piece(piece: slice) -> StateStepper:
+            stepper = self._new_stepper(program, X.shape[1], X.dtype)
+            stepper.set_weights(weights)
+            for first in range(piece.start, piece.stop, LANES):
+                rows = slice(first, min(first + LANES, piece.stop))
+                to_lanes(X[rows], stepper.inputs)
+                stepper.load()
+                run(stepper, rows)
+            return stepper
+
+        n_blocks = _WORK_A_PIECE // (LANES * (self.work + _WORK_A_ROW))
+        return map_threads(run_piece, spans(len(X), LANES * n_blocks or len(X)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StateVectorEngine, (self.circuit,)

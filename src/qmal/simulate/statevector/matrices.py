@@ -1,0 +1,106 @@
+"""Step 2: writes a tape that computes each block's 2 x 2 matrices from the inputs and weights.
+
+The tape's transpose then carries derivatives by the matrices' entries back to the inputs and weights.
+"""
+
+from functools import cache, partial, reduce
+from itertools import groupby, product
+from typing import NamedTuple
+
+import numpy as np
+
+from qmal.circuits.angles import Input, symbols
+from qmal.circuits.circuit import Circuit, Operation
+from qmal.circuits.gates import GATES
+from qmal.simulate.engine import Floats
+from qmal.simulate.statevector.fuse import Bits, Block
+from qmal.simulate.tape.record import COS, ONE, SIN, Leaves, Recorder, Slots, Tape
+from qmal.simulate.tape.simplify import simplify
+
+ENTRIES = 8
+"""Real numbers in a matrix: by row, then by column, then the real and the imaginary part."""
+
+# The terms of a product of two matrices: (entry of the result, sign, entry of the left, entry of the right).
+_PRODUCT = np.array(
+    [
+        (4 * i + 2 * k + (p ^ q), 1 - 2 * (p & q), 4 * i + 2 * j + p, 4 * j + 2 * k + q)
+        for i, j, k, p, q in product((0, 1), repeat=5)
+    ]
+).T
+
+
+class Factor(NamedTuple):
+    """A gate on one pair of basis states. Its entries are 1, cos f_1 t, sin f_1 t, ... times `coefficients`."""
+
+    operation: Operation
+    frequencies: tuple[float, ...]
+    coefficients: Floats
+
+
+class Turn(NamedTuple):
+    """The product of `factors`, acting on every pair of amplitudes whose wires hold `first` and `second`."""
+
+    first: Bits
+    second: Bits
+    factors: list[Factor]
+
+
+def split_into_turns(blocks: list[Block]) -> list[Turn]:
+    """Return a turn for each pair of each block, but for those that it leaves alone."""
+    turns = []
+    for block in blocks:
+        for pair in block.pairs():
+            factors = []
+            for operation in block.operations:
+                indices = (reduce(lambda index, wire: 2 * index + bits[wire], operation.wires, 0) for bits in pair)
+                if harmonics := _harmonics(operation.gate, *indices):
+                    factors.append(Factor(operation, *harmonics))
+            if factors:
+                turns.append(Turn(*pair, factors))
+    return turns
+
+
+def record_matrices(circuit: Circuit, turns: list[Turn]) -> Tape:
+    """Return a tape whose results are the entries of each turn's matrix."""
+    recorder = Recorder(Leaves(circuit.n_inputs, circuit.n_weights, ENTRIES * len(turns)))
+    then = partial(_record_product, recorder)
+    results = []
+    for turn in turns:
+        # Runs of gates that no input reaches are multiplied first, which the tape does once a batch.
+        runs = (run for _, run in groupby(turn.factors, _takes_input))
+        results.append(reduce(then, (reduce(then, (_record(recorder, factor) for factor in run)) for run in runs)))
+    return simplify(recorder.finish(np.ravel(results)))
+
+
+@cache
+def _harmonics(gate: str, first: int, second: int) -> tuple[tuple[float, ...], Floats] | None:
+    """Return a factor's frequencies and coefficients, or None if it is the identity at every angle."""
+    parts = {f: matrix[np.ix_([first, second], [first, second])] for f, matrix in GATES[gate].spectrum}
+    zero = np.zeros((2, 2))
+    if np.array_equal(parts.get(0.0, zero), np.eye(2)):
+        return None
+    frequencies = tuple(sorted({abs(f) for f in parts} - {0.0}))
+    waves = [parts.get(0.0, zero)]
+    for f in frequencies:
+        plus, minus = parts.get(f, zero), parts.get(-f, zero)
+        waves += [plus + minus, -1j * (plus - minus)]
+    return frequencies, np.array(waves, complex).view(float).reshape(-1, ENTRIES)
+
+
+def _takes_input(factor: Factor) -> bool:
+    return any(isinstance(symbol, Input) for symbol in symbols(factor.operation.angle))
+
+
+def _record(recorder: Recorder, factor: Factor) -> Slots:
+    operation, frequencies, coefficients = factor
+    waves = np.array([ONE])
+    if operation.angle is not None:
+        angles = [recorder.angle(operation.angle)] * (2 * len(frequencies))
+        waves = np.append(ONE, recorder.apply([COS, SIN] * len(frequencies), np.repeat(frequencies, 2), angles))
+    wave, entry = np.nonzero(coefficients)
+    return recorder.append(ENTRIES, entry, coefficients[wave, entry], waves[wave], ONE)
+
+
+def _record_product(recorder: Recorder, earlier: Slots, later: Slots) -> Slots:
+    entry, sign, left, right = _PRODUCT
+    return recorder.append(ENTRIES, entry, sign, later[left], earlier[right])

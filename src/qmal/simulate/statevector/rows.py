@@ -1,0 +1,90 @@
+"""Step 5: runs the sweeps for some lanes of a block of rows, one state after another.
+
+Arrays of the block have shape (count, LANES), as a tape's do. `places` holds the offsets of the first amplitudes.
+"""
+
+from qmal.jit import kernel
+from qmal.simulate.engine import Floats
+from qmal.simulate.lanes import (
+    LANES,
+    aligned_empty,
+    flush_denormals,
+    lane_sum,
+    load,
+    restore_denormals,
+    store,
+    zeros,
+)
+from qmal.simulate.statevector.layout import Layout
+from qmal.simulate.statevector.sweep import measure, seed, sweep_backward, sweep_forward
+from qmal.simulate.statevector.vectors import WIDTH
+from qmal.simulate.tape.record import Slots
+
+
+@kernel
+def run_forward(
+    layout: Layout, entries: Floats, places: Slots, amplitudes: Floats, states: Floats, values: Floats, lane: int
+) -> None:
+    """Fill `states` with the final states of the rows from `lane` on, and write their `values`."""
+    mode = flush_denormals()
+    matrices, shares = aligned_empty(len(entries) * WIDTH, entries), aligned_empty(len(values) * WIDTH, entries)
+    for state in states:
+        for offset in range(len(state)):
+            state[offset] = 0
+        for amplitude in range(len(places)):
+            for row in range(layout.n_rows):
+                state[places[amplitude] + row] = amplitudes[amplitude, lane + row]
+        _spread(entries, lane, layout.n_rows, matrices)
+        sweep_forward(layout.stages, layout.steps, matrices, state)
+        if len(values):
+            measure(layout.n_bits, layout.measured, state, shares)
+            _collect(shares, layout.n_rows, values, lane)
+        lane += layout.n_rows
+    restore_denormals(mode)
+
+
+@kernel
+def run_backward(
+    layout: Layout,
+    entries: Floats,
+    places: Slots,
+    states: Floats,
+    cotangent: Floats,
+    adjoint: Floats,
+    d_entries: Floats,
+    d_amplitudes: Floats,
+    lane: int,
+) -> None:
+    """Use up the final `states` of the rows from `lane` on, and write their `d_entries` and `d_amplitudes`."""
+    mode = flush_denormals()
+    matrices, d_matrices = aligned_empty(len(entries) * WIDTH, entries), aligned_empty(len(entries) * WIDTH, entries)
+    seeds = aligned_empty(len(cotangent) * WIDTH, entries)
+    for state in states:
+        _spread(entries, lane, layout.n_rows, matrices)
+        _spread(cotangent, lane, layout.n_rows, seeds)
+        for offset in range(len(d_matrices)):
+            d_matrices[offset] = 0
+        seed(layout.n_bits, layout.measured, state, seeds, adjoint)
+        sweep_backward(layout.stages, layout.steps, matrices, state, adjoint, d_matrices)
+        _collect(d_matrices, layout.n_rows, d_entries, lane)
+        for amplitude in range(len(places)):
+            for row in range(layout.n_rows):
+                d_amplitudes[amplitude, lane + row] = adjoint[places[amplitude] + row]
+        lane += layout.n_rows
+    restore_denormals(mode)
+
+
+@kernel
+def _spread(block: Floats, lane: int, n_rows: int, vectors: Floats) -> None:
+    for k in range(len(block)):
+        vector = zeros(block, WIDTH) + block[k, lane] if n_rows == 1 else load(block, k * LANES + lane, WIDTH)
+        store(vectors, k * WIDTH, vector)
+
+
+@kernel
+def _collect(vectors: Floats, n_rows: int, block: Floats, lane: int) -> None:
+    for k in range(len(block)):
+        if n_rows == 1:
+            block[k, lane] = lane_sum(load(vectors, k * WIDTH, WIDTH))
+        else:
+            store(block, k * LANES + lane, load(vectors, k * WIDTH, WIDTH))

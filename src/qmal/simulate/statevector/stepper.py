@@ -1,0 +1,164 @@
+"""Step 6: one block of rows, from the inputs through the tape and the states to the values, and back."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from qmal.simulate.engine import Floats
+from qmal.simulate.lanes import LANES, aligned_empty
+from qmal.simulate.statevector.layout import Layout
+from qmal.simulate.statevector.rows import run_backward, run_forward
+from qmal.simulate.statevector.vectors import WIDTH
+from qmal.simulate.tape import machine
+from qmal.simulate.tape.program import Program
+from qmal.simulate.tape.record import Slots
+from qmal.threads import map_threads, spans, thread_count
+
+# Work is counted in amplitudes visited, at about a third of a nanosecond each with gradient.
+_WORK_A_THREAD = 1_000_000
+_MOST_BYTES_KEPT = 2**28
+_MOST_BYTES_IN_THREADS = 2**32
+
+
+def count_work(layout: Layout) -> int:
+    """Return the amplitudes that one row visits on its way through the circuit, measurement included."""
+    first, end, _, n_tiles = layout.stages.T
+    n_pairs = int(np.repeat(n_tiles, end - first) @ layout.steps[:, 4])
+    return (2 * n_pairs + 2**layout.n_bits) * WIDTH // layout.n_rows
+
+
+def amplitude_offsets(wire_offsets: Slots, count: int) -> Slots:
+    """Return where the first `count` amplitudes lie in a state. Wire 0 is the highest bit of their numbers."""
+    lowest_first = wire_offsets[::-1][: (count - 1).bit_length()]
+    return reduce(lambda known, offset: np.append(known, known + offset), lowest_first, np.zeros(1, np.int64))[:count]
+
+
+class StateStepper:
+    """A `qmal.simulate.engine.Stepper` in either precision, which spreads a costly block over the cores.
+
+    With `n_amplitudes`, the inputs have that many columns, and each row is normalised into the starting state.
+    """
+
+    def __init__(self, layout: Layout, work: int, program: Program, n_amplitudes: int, dtype: DTypeLike) -> None:
+        self._layout, self._work, self._encodes = layout, work, n_amplitudes > 0
+        self._machine = machine.new_machine(program, np.empty(0, dtype))
+        self.inputs, self.d_inputs = np.zeros((2, n_amplitudes or program.n_inputs, LANES), dtype)
+        self.values, self.cotangent = np.zeros((2, len(layout.measured), LANES), dtype)
+        self._places = amplitude_offsets(layout.start, n_amplitudes or 1)
+        self._amplitudes, self._d_amplitudes = np.ones((2, len(self._places), LANES), dtype)
+        self._inverse_lengths = np.zeros(LANES)
+        self._kept: Floats | None = None
+        self._n_kept = 0
+
+    def set_weights(self, weights: NDArray[np.float64]) -> None:
+        machine.set_weights(self._machine, weights)
+
+    def weight_gradient(self, gradient: NDArray[np.float64]) -> None:
+        machine.weight_gradient(self._machine, gradient)
+
+    def forward(self) -> None:
+        # Zero rows at the end may be in use or not, but they all have the values of the first of them.
+        n_rows = min(_count_used(self.inputs) + 1, LANES)
+        n_states = LANES // self._layout.n_rows
+        if self._kept is None and n_states * self._layout.size * self.inputs.itemsize <= _MOST_BYTES_KEPT:
+            self._kept = self._new_states(n_states)
+        self.load()
+        self.measure(n_rows)
+        self.values[:, n_rows:] = self.values[:, n_rows - 1, None]
+
+    def backward(self) -> None:
+        self.differentiate(_count_used(self.cotangent))
+
+    def load(self) -> None:
+        """Compute the matrices and the starting states from `inputs`."""
+        self._machine.inputs[:] = self.inputs[: len(self._machine.inputs)]
+        machine.forward(self._machine)
+        self._n_kept = 0
+        if self._encodes:
+            peaks = np.abs(self.inputs).max(axis=0)  # Divided out first, so that no square overflows.
+            np.divide(self.inputs, np.where(peaks, peaks, 1), out=self._amplitudes)
+            self._amplitudes[0, peaks == 0] = 1
+            lengths = np.sqrt(np.einsum("ij,ij->j", self._amplitudes, self._amplitudes, dtype=np.float64))
+            self._amplitudes /= lengths.astype(peaks.dtype)
+            with np.errstate(over="ignore"):
+                self._inverse_lengths = 1 / lengths / np.where(peaks, peaks, np.inf)
+
+    def measure(self, n_rows: int) -> None:
+        """Write the `values` of the first `n_rows`."""
+
+        def run(numbers: slice) -> None:
+            if self._kept is not None:
+                self._prepare(self._kept[numbers], numbers.start, self.values)
+                return
+            state = self._new_states(1)
+            for number in range(numbers.start, numbers.stop):
+                self._prepare(state, number, self.values)
+
+        self._share_out(run, n_rows)
+        self._n_kept = 0 if self._kept is None else n_rows
+
+    def differentiate(self, n_rows: int) -> None:
+        """Write `d_inputs` and add to the weights' gradient. The cotangent is zero after the first `n_rows`."""
+        entries, d_entries = self._machine.values, self._machine.cotangent
+
+        def run(numbers: slice) -> None:
+            work = self._new_states(2)
+
+            def undo(states: Floats, number: int) -> None:
+                results = d_entries, self._d_amplitudes, number * self._layout.n_rows
+                run_backward(self._layout, entries, self._places, states, self.cotangent, work[1], *results)
+
+            if self._kept is not None and n_rows <= self._n_kept:
+                undo(self._kept[numbers], numbers.start)
+                return
+            for number in range(numbers.start, numbers.stop):
+                self._prepare(work[:1], number, self.values[:0])
+                undo(work[:1], number)
+
+        self._share_out(run, n_rows)
+        self._n_kept = 0
+        d_entries[:, n_rows:] = self._d_amplitudes[:, n_rows:] = 0
+        machine.backward(self._machine)
+        self.d_inputs[:] = 0
+        if self._encodes:
+            along = np.einsum("ij,ij->j", self._amplitudes, self._d_amplitudes)
+            with np.errstate(over="ignore", invalid="ignore"):
+                self.d_inputs[:] = (self._d_amplitudes - along * self._amplitudes) * self._inverse_lengths
+        self.d_inputs[: len(self._machine.d_inputs)] += self._machine.d_inputs
+
+    def read_states(self, places: Slots, out: NDArray[np.complexfloating]) -> None:
+        """Write the final amplitudes at `places` of the first `len(out)` rows."""
+        n_rows = self._layout.n_rows
+
+        def run(numbers: slice) -> None:
+            state = self._new_states(1)
+            for number in range(numbers.start, numbers.stop):
+                self._prepare(state, number, self.values[:0])
+                rows = out[number * n_rows : (number + 1) * n_rows]
+                offsets = places + np.arange(len(rows))[:, None]
+                rows.real, rows.imag = state[0].take(offsets), state[0, WIDTH:].take(offsets)
+
+        self._share_out(run, len(out))
+
+    def _prepare(self, states: Floats, number: int, values: Floats) -> None:
+        lane = number * self._layout.n_rows
+        run_forward(self._layout, self._machine.values, self._places, self._amplitudes, states, values, lane)
+
+    def _new_states(self, count: int) -> Floats:
+        return aligned_empty(count * self._layout.size, self._machine.vectors).reshape(count, -1)
+
+    def _share_out(self, run: Callable[[slice], None], n_rows: int) -> None:
+        """Run on the states that hold the first `n_rows`. How they are shared out changes no result."""
+        n_states = -(-n_rows // self._layout.n_rows)
+        room = _MOST_BYTES_IN_THREADS // (2 * self._layout.size * self.inputs.itemsize)
+        n_threads = max(1, min(n_rows * self._work // _WORK_A_THREAD, room, thread_count()))
+        for _ in map_threads(run, spans(n_states, max(1, -(-n_states // n_threads)))):
+            pass
+
+
+def _count_used(block: Floats) -> int:
+    """Return one more than the last lane that is not all zero."""
+    used = np.flatnonzero(block.any(axis=0))
+    return int(used[-1]) + 1 if len(used) else 0

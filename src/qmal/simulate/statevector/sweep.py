@@ -1,0 +1,139 @@
+"""Step 4: the kernels that carry one state through the circuit, measure it, and carry it back.
+
+On the way back each matrix is undone on the state and on its adjoint, the derivative of the loss by the state.
+The overlaps of the two are the derivatives by the matrix's entries, so no earlier state has to be kept.
+`(index - mask) & mask` is the next index that has bits within `mask` alone.
+"""
+
+import numpy as np
+
+from qmal.jit import kernel
+from qmal.simulate.engine import Floats
+from qmal.simulate.lanes import load, store, zeros
+from qmal.simulate.statevector.layout import EXCHANGE
+from qmal.simulate.statevector.vectors import (
+    WIDTH,
+    add_overlap,
+    address,
+    deinterleave,
+    get,
+    interleave,
+    mix,
+    put,
+    unmix,
+    widen,
+)
+from qmal.simulate.tape.record import Slots
+
+# Offsets of the entries of a matrix ((a, b), (c, d)).
+_A, _B, _C, _D = range(0, 8 * WIDTH, 2 * WIDTH)
+
+
+@kernel
+def sweep_forward(stages: Slots, steps: Slots, matrices: Floats, state: Floats) -> None:
+    for stage in range(len(stages)):
+        tile, tiles = 0, stages[stage, 2]
+        for _ in range(stages[stage, 3]):
+            for step in range(stages[stage, 0], stages[stage, 1]):
+                at, pair, pairs = steps[step, 0], 0, steps[step, 1]
+                first, second = address(tile) + steps[step, 2], address(tile) + steps[step, 3]
+                if at == EXCHANGE:
+                    for _ in range(steps[step, 4]):
+                        i, j = first + address(pair), second + address(pair)
+                        x, y = interleave(get(state, i), get(state, j))
+                        put(state, i, x)
+                        put(state, j, y)
+                        pair = (pair - pairs) & pairs
+                    continue
+                a, b = get(matrices, at + _A), get(matrices, at + _B)
+                c, d = get(matrices, at + _C), get(matrices, at + _D)
+                for _ in range(steps[step, 4]):
+                    i, j = first + address(pair), second + address(pair)
+                    x, y = get(state, i), get(state, j)
+                    put(state, i, mix(a, x, b, y))
+                    put(state, j, mix(c, x, d, y))
+                    pair = (pair - pairs) & pairs
+            tile = (tile - tiles) & tiles
+
+
+@kernel
+def sweep_backward(
+    stages: Slots, steps: Slots, matrices: Floats, state: Floats, adjoint: Floats, d_matrices: Floats
+) -> None:
+    """Take `state` and `adjoint` back to the start, and add the derivatives to `d_matrices`."""
+    zero = zeros(state, WIDTH)
+    for stage in range(len(stages) - 1, -1, -1):
+        tile, tiles = 0, stages[stage, 2]
+        for _ in range(stages[stage, 3]):
+            for step in range(stages[stage, 1] - 1, stages[stage, 0] - 1, -1):
+                at, pair, pairs = steps[step, 0], 0, steps[step, 1]
+                first, second = address(tile) + steps[step, 2], address(tile) + steps[step, 3]
+                if at == EXCHANGE:
+                    for _ in range(steps[step, 4]):
+                        i, j = first + address(pair), second + address(pair)
+                        x, y = deinterleave(get(state, i), get(state, j))
+                        u, v = deinterleave(get(adjoint, i), get(adjoint, j))
+                        put(state, i, x)
+                        put(state, j, y)
+                        put(adjoint, i, u)
+                        put(adjoint, j, v)
+                        pair = (pair - pairs) & pairs
+                    continue
+                a, b = get(matrices, at + _A), get(matrices, at + _B)
+                c, d = get(matrices, at + _C), get(matrices, at + _D)
+                d_a = d_b = d_c = d_d = zero, zero
+                for _ in range(steps[step, 4]):
+                    i, j = first + address(pair), second + address(pair)
+                    x, y, u, v = get(state, i), get(state, j), get(adjoint, i), get(adjoint, j)
+                    x, y = unmix(a, x, c, y), unmix(b, x, d, y)
+                    put(state, i, x)
+                    put(state, j, y)
+                    put(adjoint, i, unmix(a, u, c, v))
+                    put(adjoint, j, unmix(b, u, d, v))
+                    d_a, d_b = add_overlap(d_a, u, x), add_overlap(d_b, u, y)
+                    d_c, d_d = add_overlap(d_c, v, x), add_overlap(d_d, v, y)
+                    pair = (pair - pairs) & pairs
+                for total in d_a, d_b, d_c, d_d:
+                    before = get(d_matrices, at)
+                    put(d_matrices, at, (before[0] + total[0], before[1] + total[1]))
+                    at += 2 * WIDTH
+            tile = (tile - tiles) & tiles
+
+
+@kernel
+def measure(n_bits: int, measured: Slots, state: Floats, values: Floats) -> None:
+    """Write each lane's share of <Z> on each measured wire, summing the probabilities up a binary tree."""
+    waiting, ones = np.empty((n_bits + 1) * WIDTH), np.zeros((n_bits + 1) * WIDTH)
+    for index in range(1 << n_bits):
+        real, imaginary = get(state, address(index))
+        total, bit = widen(real * real + imaginary * imaginary), 0
+        while index >> bit & 1:
+            store(ones, bit * WIDTH, load(ones, bit * WIDTH, WIDTH) + total)
+            total += load(waiting, bit * WIDTH, WIDTH)
+            bit += 1
+        store(waiting, bit * WIDTH, total)
+    for output in range(len(measured)):
+        for lane in range(WIDTH):
+            share = waiting[n_bits * WIDTH + lane] - 2 * ones[measured[output, 0] * WIDTH + lane]
+            values[output * WIDTH + lane] = -share if lane & measured[output, 1] else share
+
+
+@kernel
+def seed(n_bits: int, measured: Slots, state: Floats, cotangent: Floats, adjoint: Floats) -> None:
+    """Write the derivative of the sum of cotangent * <Z> by the state: twice that observable times the state."""
+    drops, factors = np.zeros((n_bits + 1) * WIDTH, state.dtype), np.zeros((n_bits + 2) * WIDTH, state.dtype)
+    for output in range(len(measured)):
+        for lane in range(WIDTH):
+            weight = cotangent[output * WIDTH + lane] * (-2 if lane & measured[output, 1] else 2)
+            factors[lane] += weight
+            drops[measured[output, 0] * WIDTH + lane] = 2 * weight
+    depth = 0  # `factors` is a stack: entry k holds the factor of the index's k highest ones alone.
+    for index in range(1 << n_bits):
+        factor = load(factors, depth * WIDTH, WIDTH)
+        real, imaginary = get(state, address(index))
+        put(adjoint, address(index), (factor * real, factor * imaginary))
+        bit = 0
+        while index >> bit & 1:
+            bit += 1
+        depth += 1 - bit
+        store(factors, depth * WIDTH, load(factors, (depth - 1) * WIDTH, WIDTH) - load(drops, bit * WIDTH, WIDTH))
