@@ -2,6 +2,8 @@
 
 import signal
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +18,17 @@ DamagedFlag = Annotated[
 TimeLimit = Annotated[float, typer.Option(metavar="SECONDS", help="The longest that one file may take.")]
 
 
+@contextmanager
+def stopping_as_on_ctrl_c() -> Iterator[None]:
+    """Let a run keep its finished rows when it is told to stop, or loses its terminal outside `nohup`."""
+    stops = (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name))
+    with ExitStack() as restore:
+        for stop in stops:
+            if signal.getsignal(stop) == signal.SIG_DFL:
+                restore.callback(signal.signal, stop, signal.signal(stop, signal.default_int_handler))
+        yield
+
+
 def extract(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, or single files.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The table to write: .parquet or .csv.")],
@@ -27,14 +40,9 @@ def extract(
     from qmal.features.extraction import extracted
     from qmal.features.records import OK
 
-    # Being told to stop keeps the finished rows, as Ctrl-C does.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        run = extracted(paths, out=out, features=features, damaged=damaged, time_limit=time_limit)
-        with progress_bars(), run as table:
-            labels = Counter(entry.label for entry in table.entries if entry.status == OK)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    run = extracted(paths, out=out, features=features, damaged=damaged, time_limit=time_limit)
+    with stopping_as_on_ctrl_c(), progress_bars(), run as table:
+        labels = Counter(entry.label for entry in table.entries if entry.status == OK)
     parts = [f"{count:,} {label}" for label, count in labels.items()]
     if unusable := len(table.entries) - labels.total():
         parts.append(f"{unusable:,} without features")

@@ -1,6 +1,7 @@
 """Opcode sequences: counts and hashed n-grams of x86 mnemonics, from a linear sweep with iced-x86."""
 
 from functools import cache
+from operator import attrgetter
 from zlib import crc32
 
 import numpy as np
@@ -56,7 +57,7 @@ def mnemonics(image: Image, limit: int = CODE_BYTES) -> list[NDArray[np.intp]]:
     if bitness is None:
         return []
     decoders = (Decoder(bitness, image.data[start:end]) for start, end in code_spans(image, limit))
-    return [np.fromiter([instruction.mnemonic for instruction in decoder], np.intp) for decoder in decoders]
+    return [np.fromiter(map(attrgetter("mnemonic"), decoder), np.intp) for decoder in decoders]
 
 
 def opcode_features(image: Image, limit: int = CODE_BYTES) -> ArrayLike:
