@@ -1,0 +1,99 @@
+"""LightGBM's boosted trees: the baseline to beat."""
+
+from typing import Any
+
+import numpy as np
+
+from qmal import checks, progress
+from qmal.errors import QmalError
+from qmal.models.baselines.matrix import training_matrix
+from qmal.models.baselines.trees import Tree, Trees
+from qmal.models.classifier import Classifier, Job
+from qmal.models.examples import ClassWeight
+from qmal.threads import thread_count
+
+# With fewer cells than this, threads spend longer waiting for each other than working.
+_CELLS_A_THREAD = 1_000_000
+
+
+class MissingLibrary(QmalError):
+    """A model's library cannot be loaded. The other models still work."""
+
+
+class BoostedClassifier(Classifier):
+    """LightGBM on the raw columns. `n_rounds="auto"` is 300 for two classes and 100, a tree a class each, for more."""
+
+    uses_seed = False
+
+    def __init__(
+        self,
+        *,
+        n_rounds: int | str = "auto",
+        learning_rate: float = 0.1,
+        n_leaves: int = 31,
+        l2_penalty: float = 1.0,
+        class_weight: ClassWeight = "auto",
+        validation_fraction: float = 0.0,
+        random_state: Any = None,
+    ) -> None:
+        self.n_rounds = n_rounds
+        self.learning_rate = learning_rate
+        self.n_leaves = n_leaves
+        self.l2_penalty = l2_penalty
+        self.class_weight = class_weight
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def _learn(self, job: Job) -> Trees:
+        n_classes = job.training.n_classes
+        usual_rounds = 300 if n_classes == 2 else 100
+        n_rounds = checks.whole_number("n_rounds", usual_rounds if self.n_rounds == "auto" else self.n_rounds, 1, 10**6)
+        # Without a least weight in each leaf, many small classes make the scores diverge.
+        many = {"objective": "multiclass", "num_class": n_classes, "min_child_weight": 1}
+        settings = {
+            **({"objective": "binary"} if n_classes == 2 else many),
+            "learning_rate": checks.number("learning_rate", self.learning_rate, 0, 1, ends="(]"),
+            "num_leaves": checks.whole_number("n_leaves", self.n_leaves, 2, 131_072),
+            "reg_lambda": checks.number("l2_penalty", self.l2_penalty, 0),
+            "min_child_samples": min(20, 1 + len(job.training) // 10),  # A tiny table must still get its splits.
+            "num_threads": min(thread_count(), 1 + len(job.training) * job.training.rows.n_columns // _CELLS_A_THREAD),
+            # Together these two make the trees the same on any number of threads.
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        lightgbm = _load_lightgbm()
+        examples, matrix = training_matrix(job, "LightGBM")
+        table = lightgbm.Dataset(matrix, examples.codes, weight=examples.row_weights)
+        with progress.task("Boosting", n_rounds) as advance:
+            booster = lightgbm.train(settings, table, n_rounds, callbacks=[lambda _: advance(1)])
+        return freeze_booster(booster, n_classes)
+
+
+def freeze_booster(booster: Any, n_classes: int) -> Trees:
+    """Read LightGBM's text form of a model with numeric splits, which numbers splits and leaves as `Trees` does."""
+    trees = []
+    for position, text in enumerate(booster.model_to_string().split("end of trees")[0].split("\nTree=")[1:]):
+        fields = {key: value.split() for key, _, value in (line.partition("=") for line in text.splitlines())}
+        tree = Tree(
+            feature=np.array(fields["split_feature"], np.int64),
+            threshold=np.array(fields["threshold"], np.float64),
+            children=np.array([fields["left_child"], fields["right_child"]], np.int64).T,
+            values=np.array(fields["leaf_value"], np.float64)[:, None],
+            first_class=1 if n_classes == 2 else position % n_classes,
+        )
+        trees.append(tree)
+    return Trees.of(trees, booster.num_feature(), n_classes)
+
+
+def _load_lightgbm() -> Any:
+    try:
+        import lightgbm
+    except ImportError:
+        raise MissingLibrary("training boosted needs LightGBM. Run `pip install lightgbm`.") from None
+    except OSError as error:
+        raise MissingLibrary(
+            f"LightGBM cannot load ({error}). It needs OpenMP: run `apt install libgomp1`, "
+            "`dnf install libgomp` or `brew install libomp`."
+        ) from None
+    return lightgbm

@@ -1,0 +1,214 @@
+"""Support vector machines on any kernel: one machine for two classes, else one for each class against the rest.
+
+The Gram matrix is built by BLAS and shared by all the machines, and by all the bags.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from sklearn.exceptions import ConvergenceWarning
+
+from qmal.models.baselines.folds import draw_bags, make_folds
+from qmal.models.baselines.matrix import distinct_rows
+from qmal.models.baselines.scores import for_each_class
+from qmal.models.classifier import Job
+from qmal.models.examples import Examples
+from qmal.threads import map_threads, spans
+
+Floats = NDArray[np.float64]
+Kernel = Callable[[Any, Any], Floats]
+"""Gives the similarity of each row of one table to each row of another."""
+
+SOLVERS = ("smo", "least-squares")
+MAX_ROWS = 8000
+"""The default size of a Gram matrix, which then takes 512 MB."""
+
+_MAX_ITERATIONS = 300_000
+_N_SWAPS = 2
+_SCALE_ROWS = 3000
+_PANEL, _BLOCK = 256, 1024
+
+
+class Expansion(NamedTuple):
+    """The scores `kernel(x, rows) @ coefficients + bias`, a column for each class."""
+
+    rows: NDArray[np.intp]
+    coefficients: Floats
+    bias: Floats
+    converged: bool = True
+
+
+@dataclass(frozen=True)
+class Solver:
+    C: float
+    n_classes: int
+    method: str = "smo"
+
+    def solve(self, gram: Floats, codes: NDArray[np.int64], weights: Floats) -> Expansion:
+        """Fit the rows whose weight is not zero. A machine whose rows are all on one side always answers that side."""
+        rows = np.flatnonzero(weights)
+        gram = gram if len(rows) == len(gram) else gram[np.ix_(rows, rows)]
+        own = codes[rows, None] == np.arange(self.n_classes == 2, self.n_classes)
+        fit = _smo if self.method == "smo" else _least_squares
+        coefficients, bias, converged = fit(np.asarray(gram, np.float64), 2.0 * own - 1, self.C * weights[rows])
+        return Expansion(rows, *(for_each_class(array, self.n_classes) for array in (coefficients, bias)), converged)
+
+    def held_out_scores(self, gram: Floats, examples: Examples, weights: Floats, n_folds: int = 3) -> Floats:
+        """Score each row with machines that were fitted without it and its equals."""
+        scores = np.zeros((len(examples), self.n_classes))
+        for _, held in make_folds(examples.hashes, examples.codes, n_folds):
+            kept = weights.copy()
+            kept[held] = 0
+            fitted = self.solve(gram, examples.codes, kept)
+            used = fitted.coefficients.any(axis=1)
+            scores[held] = gram[np.ix_(held, fitted.rows[used])] @ fitted.coefficients[used] + fitted.bias
+        return scores
+
+
+def fit_expansion(
+    job: Job,
+    features: Callable[[NDArray[np.intp]], Any],
+    kernel: Kernel,
+    solver: Solver,
+    max_rows: int,
+    learner: str,
+    n_bags: int = 1,
+) -> Expansion:
+    """Fit the training rows, of which the kernel reads `features(numbers)`, and scale the scores into logits.
+
+    Equal rows are merged. If over `max_rows` remain it starts on a sample, and twice replaces the rows that are not
+    support vectors by those furthest on the wrong side of the margin. The result is the mean of `n_bags` machines.
+    """
+    first, weights = distinct_rows(job.training)
+    examples = job.training.take(first)
+    codes, n_working = examples.codes, max(max_rows, solver.n_classes)
+
+    def fit(working: NDArray[np.intp], weights: Floats, n_bags: int) -> Expansion:
+        gram = gram_matrix(kernel, features(first[working]))
+        bags = draw_bags(codes[working], n_bags, job.random)
+        return _mean([solver.solve(gram, codes[working], weights[working] * bag) for bag in bags], working)
+
+    def scores(fitted: Expansion) -> Floats:
+        support = features(first[fitted.rows])
+        blocks = map_threads(
+            lambda span: expand(kernel, features(first[span]), support, fitted.coefficients), spans(len(first), _BLOCK)
+        )
+        return np.concatenate(list(blocks)) + fitted.bias
+
+    order = _class_by_class(codes, job.random)
+    few, working = order[: min(_SCALE_ROWS, n_working)], order[:n_working]
+    held_out = solver.held_out_scores(gram_matrix(kernel, features(first[few])), examples.take(few), weights[few])
+    scale = _logit_scale(held_out, codes[few], _standing_for_all(few, codes, weights)[few])
+    if len(working) < len(first):
+        if solver.method == "smo":
+            for _ in range(_N_SWAPS):
+                trial = fit(working, weights, 1)
+                working = _hardest(scores(trial), codes, trial.rows, n_working)
+        else:
+            weights = _standing_for_all(working, codes, weights)
+        how = "chosen by their margins" if solver.method == "smo" else "a sample"
+        job.notes.append(f"{learner} was fitted on {n_working:,} of the {len(first):,} distinct training rows, {how}.")
+    fitted = fit(working, weights, n_bags)
+    if not fitted.converged:
+        job.notes.append(f"{learner} stopped after {_MAX_ITERATIONS:,} iterations, before it converged.")
+    return Expansion(first[fitted.rows], scale * fitted.coefficients, scale * fitted.bias)
+
+
+def gram_matrix(kernel: Kernel, table: Any) -> Floats:
+    gram = np.empty((table.shape[0],) * 2)
+
+    def fill(span: slice) -> None:
+        gram[span.start :, span] = panel = kernel(table[span.start :], table[span])
+        gram[span, span.start :] = panel.T
+
+    list(map_threads(fill, spans(len(gram), _PANEL)))
+    return gram
+
+
+def expand(kernel: Kernel, table: Any, support: Any, coefficients: Floats) -> Floats:
+    """Return `kernel(table, support) @ coefficients`, a tile at a time."""
+    scores = np.zeros((table.shape[0], coefficients.shape[1]))
+    for rows in spans(len(scores), _BLOCK):
+        block = table[rows]
+        for panel in spans(len(coefficients), _PANEL):
+            scores[rows] += kernel(block, support[panel]) @ coefficients[panel]
+    return scores
+
+
+def _smo(gram: Floats, signs: Floats, penalties: Floats) -> tuple[Floats, Floats, bool]:
+    from sklearn import config_context
+    from sklearn.svm import SVC
+
+    coefficients, bias = np.zeros(signs.shape), signs[0].copy()
+
+    def fit(k: int) -> bool:
+        with config_context(assume_finite=True):
+            machine = SVC(kernel="precomputed", max_iter=_MAX_ITERATIONS, random_state=0).fit(
+                gram, signs[:, k], penalties
+            )
+        coefficients[machine.support_, k], bias[k] = machine.dual_coef_[0], machine.intercept_[0]
+        return not machine.fit_status_
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        converged = list(map_threads(fit, np.flatnonzero(np.ptp(signs, axis=0)).tolist()))
+    return coefficients, bias, all(converged)
+
+
+def _least_squares(gram: Floats, signs: Floats, penalties: Floats) -> tuple[Floats, Floats, bool]:
+    """Solve [[0, 1'], [1, K + I/C]] (b, alpha) = (0, y), by eliminating b."""
+    system = gram.copy()
+    system.flat[:: len(gram) + 1] += np.maximum(1 / penalties, 1e-9)  # Any less would drown in rounding errors.
+    factor = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
+    of_ones, of_signs = np.hsplit(linalg.cho_solve(factor, np.column_stack([np.ones(len(gram)), signs])), [1])
+    bias = of_signs.sum(axis=0) / of_ones.sum()
+    return of_signs - of_ones * bias, bias, True
+
+
+def _mean(fits: list[Expansion], working: NDArray[np.intp]) -> Expansion:
+    """Machines on one kernel average into one machine."""
+    coefficients = np.zeros((len(working), len(fits[0].bias)))
+    for fit in fits:
+        coefficients[fit.rows] += fit.coefficients / len(fits)
+    used, bias = coefficients.any(axis=1), np.mean([fit.bias for fit in fits], axis=0)
+    return Expansion(working[used], coefficients[used], bias, all(fit.converged for fit in fits))
+
+
+def _standing_for_all(sample: NDArray[np.intp], codes: NDArray[np.int64], weights: Floats) -> Floats:
+    """Scale the weights so that in `sample` each class weighs what it does in all the rows."""
+    totals, sampled = np.bincount(codes, weights), np.bincount(codes[sample], weights[sample], codes.max() + 1)
+    return weights * totals[codes] / np.where(sampled, sampled, totals)[codes]
+
+
+def _class_by_class(codes: NDArray[np.int64], random: np.random.Generator) -> NDArray[np.intp]:
+    """Order the rows at random, but so that any first few hold the classes in the ratio of their counts' roots."""
+    order = random.permutation(len(codes))
+    order = order[np.argsort(codes[order], kind="stable")]
+    counts = np.bincount(codes)
+    place = np.arange(len(codes)) - (counts.cumsum() - counts)[codes[order]]
+    return order[np.argsort(place / np.sqrt(counts)[codes[order]], kind="stable")]
+
+
+def _hardest(scores: Floats, codes: NDArray[np.int64], support: NDArray[np.intp], n_rows: int) -> NDArray[np.intp]:
+    """Return the support vectors, filled up to `n_rows` with the rows whose worst margin is least."""
+    signs = 2.0 * (codes[:, None] == np.arange(scores.shape[1])) - 1
+    margins = (signs * scores)[:, int(scores.shape[1] == 2) :].min(axis=1)
+    margins[support] = -np.inf
+    return np.argsort(margins, kind="stable")[:n_rows]
+
+
+def _logit_scale(scores: Floats, codes: NDArray[np.int64], weights: Floats) -> float:
+    """Return the factor that makes held-out scores the best logits. It changes no prediction."""
+    shares = weights / weights.mean()
+
+    def loss(log_scale: float) -> float:
+        # The penalty keeps the factor finite when no held-out row is wrong.
+        return log_scale**2 - shares @ log_softmax(np.exp(log_scale) * scores, axis=1)[np.arange(len(codes)), codes]
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 4), method="bounded", options={"xatol": 1e-3}).x))
