@@ -39,9 +39,7 @@ def _months(first: int, last: int) -> list[str]:
 
 
 def _both(*patterns: str) -> tuple[str, ...]:
-    return tuple(
-        pattern.format(part=part, Part=part.title()) for pattern in patterns for part in ("train", "test")
-    )
+    return tuple(pattern.format(part=part, Part=part.title()) for pattern in patterns for part in ("train", "test"))
 
 
 _MADAR = "Rahman et al., MADAR"

@@ -42,6 +42,13 @@ class Dataset:
         """The malware class of a two-class task."""
         return self.task.malware
 
+    @property
+    def benign(self) -> Label | None:
+        """The class of the benign rows, if there is one."""
+        from qmal.data.labels import benign_class
+
+        return benign_class(self.task)
+
     def __len__(self) -> int:
         return int(self.X.shape[0])
 
@@ -51,11 +58,7 @@ class Dataset:
     def take(self, rows: ArrayLike | slice) -> "Dataset":
         """Select rows by a slice, a mask or their numbers."""
         chosen = rows if isinstance(rows, slice) else np.asarray(rows)
-        if (
-            isinstance(chosen, np.ndarray)
-            and chosen.dtype == bool
-            and chosen.sum() == len(chosen) == len(self)
-        ):
+        if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.sum() == len(chosen) == len(self):
             return self
 
         def pick(values: Any) -> Any:

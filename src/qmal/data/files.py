@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,8 @@ import numpy as np
 from qmal import progress
 from qmal.data.catalog import NamedSet
 from qmal.data.dataset import TEST, TRAIN, Dataset, Division
+from qmal.data.formats.npz import read_npz
+from qmal.data.formats.vectors import read_vectors
 from qmal.data.formats.source import Source, check_archive
 from qmal.data.names import match_columns
 from qmal.data.tables import stack_rows, take_columns
@@ -68,13 +70,13 @@ def read_sources(
 
     `features` are a trained model's columns. `parts` gives each file's side, where its name does not.
     """
-    kinds = {_is_array(source) for source in sources}
+    kinds = {source.suffix if _is_array(source) else "tables" for source in sources}
     if len(kinds) > 1:
-        raise QmalError(f"{name} mixes tables of named columns with arrays. Name one file.")
+        raise QmalError(f"{name} mixes {' and '.join(sorted(kinds))}. Name one file.")
     with progress.task(f"Reading {name}", len(sources)) as advance:
-        if kinds == {True}:
+        if kinds != {"tables"}:
             pieces = []
-            for piece in map_threads(lambda source: _read_array(source, task, labelled), sources):
+            for piece in _read_arrays(sources, task, features, labelled):
                 pieces.append(piece)
                 advance(1)
             sizes = [len(piece) for piece in pieces]
@@ -84,12 +86,10 @@ def read_sources(
             from qmal.data.sheet import join_sheets, without_legends
 
             sheets = without_legends({source: _read_sheet(source, task) for source in sources})
-            sources, sizes = list(sheets), [len(sheet.frame) for sheet in sheets.values()]
+            sources, sizes = list(sheets), [len(sheet) for sheet in sheets.values()]
             sheet = join_sheets(list(sheets.values()), name)
             if declared and declared.labels_file and labelled:
-                sheet = sheet.with_labels(
-                    _read_sheet(Source(sources[0].path.with_name(declared.labels_file)), task)
-                )
+                sheet = sheet.with_labels(_read_sheet(Source(sources[0].path.with_name(declared.labels_file)), task))
             data = sheet_to_dataset(sheet, task, features, labelled, declared)
     data = replace(data, name=name)
     periods = [source.period for source in sources]
@@ -98,9 +98,7 @@ def read_sources(
     if data.time is None and None not in periods and any(source.folder for source in sources):
         data = replace(data, time=np.repeat(np.array(periods), sizes))
     if parts and task.split in (None, *SPLIT_RULES):
-        division = Division(
-            np.repeat(np.array(parts, np.int8), sizes), "the training files against the test files"
-        )
+        division = Division(np.repeat(np.array(parts, np.int8), sizes), "the training files against the test files")
         data = replace(data, division=division)
     return data if features is None else with_features(data, features)
 
@@ -109,9 +107,7 @@ def with_features(data: Dataset, features: Sequence[str]) -> Dataset:
     """Put the columns in a trained model's order. Those without names go by position."""
     if data.feature_names is None:
         if data.X.shape[1] != len(features):
-            raise QmalError(
-                f"{data.name} has {data.X.shape[1]:,} features, but training had {len(features):,}."
-            )
+            raise QmalError(f"{data.name} has {data.X.shape[1]:,} features, but training had {len(features):,}.")
         return data
     try:
         columns = match_columns(features, data.feature_names)
@@ -131,22 +127,25 @@ def _is_array(source: Source) -> bool:
         return bool(_SVMLIGHT_LINE.match(file.read(4096)))
 
 
-def _read_array(source: Source, task: Task, labelled: bool) -> Dataset:
-    if source.suffix == ".npz":
-        from qmal.data.formats.npz import read_npz
-
-        return read_npz(source, task, labelled=labelled)
-    if source.suffix == ".dat":
-        from qmal.data.formats.vectors import read_vectors
-
-        return read_vectors(source, labelled=labelled)
-    if source.suffix == ".jsonl":
+def _read_arrays(
+    sources: Sequence[Source], task: Task, features: Sequence[str] | None, labelled: bool
+) -> Iterable[Dataset]:
+    suffix = sources[0].suffix
+    if (task.drop or task.keep) and not task.classes:
+        raise QmalError(f"--drop and --keep need a table with a header, and {sources[0]} is none.")
+    if suffix == ".npz":
+        return map_threads(lambda source: read_npz(source, task, labelled=labelled), sources)
+    if suffix == ".jsonl":
         from qmal.data.formats.ember import read_records
 
-        return read_records(source, task, labelled=labelled)
+        return (read_records(source, task, labelled=labelled) for source in sources)
+    if (task.label or task.time or task.group) and not task.classes:
+        raise QmalError(f"--label, --time and --group need named columns, and {sources[0]} has none.")
+    if suffix == ".dat":
+        return (read_vectors(source, labelled=labelled) for source in sources)
     from qmal.data.formats.svmlight import read_svmlight
 
-    return read_svmlight(source)
+    return read_svmlight(sources, features)
 
 
 def _read_sheet(source: Source, task: Task) -> Any:
@@ -163,14 +162,11 @@ def _join_arrays(pieces: list[Dataset], sources: Sequence[Source], task: Task) -
     first = pieces[0]
     if first.feature_names:
         pieces = [
-            with_features(replace(p, name=str(s)), first.feature_names)
-            for p, s in zip(pieces, sources, strict=True)
+            with_features(replace(p, name=str(s)), first.feature_names) for p, s in zip(pieces, sources, strict=True)
         ]
     for piece, source in zip(pieces, sources, strict=True):
         if piece.X.shape[1] != first.X.shape[1]:
-            raise QmalError(
-                f"{source} has {piece.X.shape[1]:,} features, but {sources[0]} has {first.X.shape[1]:,}."
-            )
+            raise QmalError(f"{source} has {piece.X.shape[1]:,} features, but {sources[0]} has {first.X.shape[1]:,}.")
 
     def joined(columns: list[Any]) -> Any:
         return None if any(column is None for column in columns) else np.concatenate(columns)

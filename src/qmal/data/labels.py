@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal.data.catalog import NAMED_SETS
 from qmal.data.dataset import Dataset
 from qmal.data.names import counted, folded, quoted
 from qmal.data.task import Label, Task
@@ -36,6 +37,15 @@ _ANSWERS = {"1": True, "true": True, "yes": True, "0": False, "-1": False, "fals
 def says_benign(column: str | None) -> bool:
     """Tell whether 1 means benign, as it does under the name `legitimate`."""
     return _letters(column or "").removeprefix("is") in BENIGN_WORDS
+
+
+def benign_class(task: Task) -> Label | None:
+    """Return which of a task's classes is benign, if any is."""
+    if task.malware is not None:
+        return next((label for label in task.classes if label != task.malware), None)
+    named = NAMED_SETS.get(task.split_for or "")
+    declared = named.benign if named else None
+    return next((label for label in task.classes if label == declared or _letters(label) in BENIGN_WORDS), None)
 
 
 def label_key(label: object) -> str:
@@ -97,7 +107,7 @@ def choose_classes(data: Dataset, training: NDArray[np.bool_] | slice) -> Datase
         task = replace(task, benign=benign, classes=(0, 1), malware=1)
         return replace(data, y=(data.y != benign).astype(np.int64), task=task)
     if len(labels) == 2 and positive is None:
-        positive = _malware_of(labels, task.label_column)
+        positive = malware_of(labels, task.label_column)
         if benign in labels:
             positive = labels[1 - labels.index(benign)]
         elif task.top_classes and not isinstance(labels[0], str):
@@ -119,25 +129,19 @@ def apply_classes(data: Dataset, trained: Task) -> Dataset:
     else:
         found = [by_key.get(label_key(label)) for label in labels]
     strangers = [label for label, match in zip(labels, found, strict=True) if match is None]
-    if len(strangers) == len(labels) or (
-        strangers and trained.malware is not None and not trained.top_classes
-    ):
+    if len(strangers) == len(labels) or (strangers and trained.malware is not None and not trained.top_classes):
         raise QmalError(
             f"{data.name} has the labels {quoted(strangers)}, but the classes in training were "
             f"{quoted(trained.classes)}. Check --label, or pass --positive with the malware label."
         )
-    spelled = np.array(
-        [label if match is None else match for label, match in zip(labels, found, strict=True)]
-    )
+    spelled = np.array([label if match is None else match for label, match in zip(labels, found, strict=True)])
     data = replace(data, y=spelled[positions], task=trained)
     if trained.top_classes:
         data = _only(data, np.unique(spelled[[match is not None for match in found]]).tolist())
     elif strangers and spelled.dtype.kind == "U" and not isinstance(trained.classes[0], str):
         raise QmalError(f"{data.name} has the labels {quoted(strangers)}, but the classes are numbers.")
     elif strangers:
-        data = data.noting(
-            f"No training row has the label {quoted(strangers)}, so those rows count as errors."
-        )
+        data = data.noting(f"No training row has the label {quoted(strangers)}, so those rows count as errors.")
     return replace(data, y=data.y.astype(np.array(trained.classes).dtype)) if trained.top_classes else data
 
 
@@ -172,7 +176,7 @@ def _meaning(label: Label, labels: Sequence[Label], column: str | None) -> bool 
     return True if _letters(key) in MALWARE_WORDS else False if _letters(key) in BENIGN_WORDS else None
 
 
-def _malware_of(pair: list[Label], column: str | None) -> Label | None:
+def malware_of(pair: list[Label], column: str | None) -> Label | None:
     first, second = (_meaning(label, pair, column) for label in pair)
     if first == second or (None in (first, second) and not isinstance(pair[0], str)):
         return None
@@ -194,9 +198,7 @@ def _named_positive(labels: list[Label], data: Dataset) -> Label | None:
     for label in labels:
         if label_key(label) == label_key(data.task.positive):
             return label
-    raise QmalError(
-        f'--positive is "{data.task.positive}", but the labels of {data.name} are {quoted(labels)}.'
-    )
+    raise QmalError(f'--positive is "{data.task.positive}", but the labels of {data.name} are {quoted(labels)}.')
 
 
 def _only(data: Dataset, classes: list[Label]) -> Dataset:

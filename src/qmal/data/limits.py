@@ -5,7 +5,7 @@ from qmal.errors import QmalError
 MAX_BYTES = 128 << 30  # of one file or archive, unpacked
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 100_000
-MAX_SPARSE_COLUMNS = 1 << 24
+MAX_SPARSE_COLUMNS = 1 << 22
 MAX_LINE_BYTES = 16 << 20
 
 

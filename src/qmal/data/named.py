@@ -35,9 +35,7 @@ def read_named(named: NamedSet, task: Task, parts: Sequence[int]) -> Dataset:
         return replace(make_demo(task), name="demo")
     sources, absent = present_files(named)
     if not sources:
-        raise QmalError(
-            f"{named.name} is not in {named.path}. Run `qmal data fetch {named.name}`, or set QMAL_DATA."
-        )
+        raise QmalError(f"{named.name} is not in {named.path}. Run `qmal data fetch {named.name}`, or set QMAL_DATA.")
     if task.test_until and not task.train_until and named.train_until:
         task = replace(task, train_until=named.train_until)
 

@@ -47,7 +47,5 @@ def match_columns(wanted: Sequence[Any], found: Sequence[Any]) -> NDArray[np.int
     """Return the position in `found` of each name in `wanted`. Extra columns are ignored."""
     positions = find_columns(wanted, found)
     if missing := [name for name, position in zip(wanted, positions, strict=True) if position is None]:
-        raise QmalError(
-            f"the data lacks {len(missing):,} of the {len(wanted):,} columns needed: {quoted(missing)}."
-        )
+        raise QmalError(f"the data lacks {len(missing):,} of the {len(wanted):,} columns needed: {quoted(missing)}.")
     return np.array(positions, dtype=np.intp)

@@ -75,9 +75,7 @@ def read_training(source: StrPath, task: Task) -> Dataset:
     return replace(data, division=None) if whole else part_of(divide(data), TRAIN)
 
 
-def read_scoring(
-    source: StrPath, task: Task, *, feature_names: Sequence[str] | None, labelled: bool
-) -> Dataset:
+def read_scoring(source: StrPath, task: Task, *, feature_names: Sequence[str] | None, labelled: bool) -> Dataset:
     """Read all of a file, or a named set's test part, in a trained model's columns and classes.
 
     Unless `labelled`, a file gives exactly one row for each of its own, and `y` is None.
@@ -108,11 +106,7 @@ def _test_part(name: StrPath, trained: Task) -> Dataset:
     data = labelled_rows(_read_raw(name, task, (TEST,)))
     # A stratified split follows the classes as they were learned, except that top classes come after it.
     as_learned = (
-        data
-        if trained.top_classes
-        else _in_classes(data, trained)
-        if same_set
-        else choose_classes(data, slice(None))
+        data if trained.top_classes else _in_classes(data, trained) if same_set else choose_classes(data, slice(None))
     )
     divided = divide(replace(as_learned, task=data.task))
     test = part_of(replace(data, division=divided.division), TEST)
@@ -130,9 +124,7 @@ def _against(train: Dataset, test: Dataset | StrPath) -> Split:
     else:
         test = read_scoring(test, train.task, feature_names=train.feature_names, labelled=True)
     if test.X.shape[1] != train.X.shape[1]:
-        raise QmalError(
-            f"{test.name} has {test.X.shape[1]:,} features, but {train.name} has {train.X.shape[1]:,}."
-        )
+        raise QmalError(f"{test.name} has {test.X.shape[1]:,} features, but {train.name} has {train.X.shape[1]:,}.")
     return Split(replace(train, division=None), test, f"{train.name} against {test.name}")
 
 

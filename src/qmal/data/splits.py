@@ -56,9 +56,7 @@ def part_of(data: Dataset, part: int) -> Dataset:
     return data
 
 
-def parts_by_time(
-    time: NDArray[np.datetime64], train_until: str | None, test_until: str | None
-) -> NDArray[np.int8]:
+def parts_by_time(time: NDArray[np.datetime64], train_until: str | None, test_until: str | None) -> NDArray[np.int8]:
     inside = time < np.datetime64(day_after(test_until)) if test_until else ~np.isnat(time)
     if train_until:
         held = time >= np.datetime64(day_after(train_until))
@@ -72,9 +70,7 @@ def span(time: NDArray[np.datetime64] | None) -> str:
     if time is None or not (dated := time[~np.isnat(time)]).size:
         return "nothing"
     ends = np.array([dated.min(), dated.max()])
-    first, last = ends.astype(
-        "datetime64[M]" if (dated == dated.astype("datetime64[M]")).all() else "datetime64[D]"
-    )
+    first, last = ends.astype("datetime64[M]" if (dated == dated.astype("datetime64[M]")).all() else "datetime64[D]")
     return str(first) if first == last else f"{first} to {last}"
 
 

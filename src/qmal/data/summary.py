@@ -57,9 +57,7 @@ def describe(data: Split | Dataset) -> Summary:
         set_aside=dict(first.set_aside),
         split=data.description if isinstance(data, Split) else None,
         parts=tuple(_describe_part(name, part, hashes[name]) for name, part in parts.items()),
-        test_rows_in_training=int(np.isin(hashes["test"], hashes["training"]).sum())
-        if "test" in parts
-        else None,
+        test_rows_in_training=int(np.isin(hashes["test"], hashes["training"]).sum()) if "test" in parts else None,
         notes=data.notes,
     )
 

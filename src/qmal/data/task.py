@@ -56,9 +56,7 @@ class Task:
         train_end = self.train_until is not None and day_after(self.train_until, "--train-until")
         test_end = self.test_until is not None and day_after(self.test_until, "--test-until")
         if train_end and test_end and test_end <= train_end:
-            raise UsageError(
-                f"--test-until {self.test_until} must be later than --train-until {self.train_until}."
-            )
+            raise UsageError(f"--test-until {self.test_until} must be later than --train-until {self.train_until}.")
         if (train_end or test_end) and self.split not in (None, "time"):
             raise UsageError(f"--train-until and --test-until split by time, but --split is {self.split}.")
 

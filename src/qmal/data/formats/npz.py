@@ -34,9 +34,7 @@ def read_npz(source: Source, task: Task, *, labelled: bool) -> Dataset:
             columns = []
             for ending, table in zip(endings, tables, strict=True):
                 if not (member := find(names, ending) or find(names)):
-                    raise QmalError(
-                        f"{source} has no array for {option}, only {quoted(members)}. Pass {option}."
-                    )
+                    raise QmalError(f"{source} has no array for {option}, only {quoted(members)}. Pass {option}.")
                 columns.append(_read_column(archive.open(member), table.shape[0], f"{source}, {member}"))
             return np.concatenate(columns)
 
@@ -148,9 +146,7 @@ def _sparse(blocks: Any, shape: tuple[int, int]) -> Table:
         cells = np.flatnonzero(block != 0)
         rows, own_columns = np.divmod(cells, shape[1])
         entries = block.ravel()[cells]
-        values.append(
-            entries.astype(np.float32 if (entries == 1).all() else np.result_type(entries, np.float32))
-        )
+        values.append(entries.astype(np.float32 if (entries == 1).all() else np.result_type(entries, np.float32)))
         columns.append(own_columns.astype(np.int32))
         lengths.append(np.bincount(rows, minlength=len(block)))
     starts = np.concatenate(lengths).cumsum()

@@ -1,0 +1,67 @@
+"""Downloads the named sets whose files have a public address, and checks each against its SHA-256."""
+
+import csv
+from dataclasses import dataclass
+from importlib.resources import files
+from urllib.parse import quote
+
+from qmal import progress
+from qmal.data.catalog import NAMED_SETS, NamedSet, data_folder, find_named
+from qmal.data.named import presence
+from qmal.errors import QmalError, UsageError
+
+HOST = "https://raw.githubusercontent.com"
+
+
+@dataclass(frozen=True)
+class Download:
+    file: str  # under the data folder
+    url: str
+    sha256: str
+
+
+def downloads(named: NamedSet) -> list[Download]:
+    lines = files("qmal.data").joinpath("sources.tsv").read_text("utf-8").splitlines()
+    return [
+        Download(row["file"], f"{HOST}/{row['github_repository']}/{row['commit']}/{quote(row['path'])}", row["sha256"])
+        for row in csv.DictReader(lines, delimiter="\t")
+        if row["file"].startswith(f"{named.folder}/")
+    ]
+
+
+def fetch_set(name: str) -> str:
+    """Get what is missing or damaged, and return what to tell the user."""
+    named = find_named(name)
+    if named is None:
+        raise UsageError(f'there is no data set "{name}". The names are {", ".join(NAMED_SETS)}.')
+    wanted = downloads(named)
+    if not wanted and presence(named) != "present":
+        raise QmalError(f"qmal cannot download {named.name}. {_instructions(named)}")
+    with progress.task(f"Fetching {named.name}", len(wanted)) as advance:
+        for download in wanted:
+            _retrieve(download)
+            advance(1)
+    if presence(named) != "present":
+        return f"Only part of {named.name} can be downloaded. {_instructions(named)} Credit: {named.credit}."
+    return f"{named.name} is ready{f' in {named.path}' if named.folder else ''}. Credit: {named.credit}."
+
+
+def _instructions(named: NamedSet) -> str:
+    layout = named.layouts[0]
+    examples = " and ".join(layout) if len(layout) == 2 else f"{layout[0]} to {layout[-1]}"
+    return f"Get it from {named.origin}, and put {examples} in {named.path}."
+
+
+def _retrieve(download: Download) -> None:
+    import pooch
+    import requests
+
+    pooch.get_logger().setLevel("WARNING")
+    target = data_folder() / download.file
+    try:
+        pooch.retrieve(download.url, f"sha256:{download.sha256}", fname=target.name, path=target.parent)
+    except requests.RequestException as error:
+        cause = f"status {error.response.status_code}" if error.response is not None else "no connection"
+        raise QmalError(f"cannot download {download.url}: {cause}. Try again, or save it as {target}.") from None
+    except ValueError:
+        raise QmalError(f"{download.url} does not have the expected checksum, so it was not kept.") from None

@@ -1,0 +1,62 @@
+"""Weka's ARFF: a header of attributes over comma-separated or sparse rows."""
+
+import io
+import re
+
+import pyarrow as pa
+
+from qmal.data.formats.delimited import Layout, decoded, first_lines, read_rows
+from qmal.data.formats.source import Source
+from qmal.data.limits import MAX_COLUMNS, MAX_LINE_BYTES, check_limit
+from qmal.data.sheet import Sheet, make_sheet
+from qmal.data.task import Task
+from qmal.errors import QmalError
+
+_WORD = r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^\s,{}]+)"""
+_ATTRIBUTE = re.compile(rf"@attribute\s+{_WORD}\s*(?:\{{\s*{_WORD})?", re.IGNORECASE)
+_ENTRY = re.compile(rf"(\d+)\s+{_WORD}")
+
+
+def read_arff(source: Source, task: Task) -> Sheet:
+    # SciPy's reader knows neither strings nor sparse rows, and is slow.
+    names, unlisted = [], []
+    with source.open() as file:
+        text = io.TextIOWrapper(file, "latin-1", newline="")
+        lines = enumerate((decoded(line).strip() for line in iter(lambda: text.readline(MAX_LINE_BYTES), "")), 1)
+        start = 0
+        for number, line in lines:
+            if match := _ATTRIBUTE.match(line):
+                names.append(_unquoted(match[1]))
+                unlisted.append(_unquoted(match[2] or "0"))
+                check_limit(source, len(names), MAX_COLUMNS, "or more columns")
+            elif line.lower().startswith("@data"):
+                start = number
+                break
+        if not start or not names:
+            raise QmalError(f"{source} is not ARFF: it needs @attribute lines and then @data.")
+        sample = "".join(line for line in first_lines(source, start)[start:] if not line.startswith("%"))
+        if sample.lstrip().startswith("{"):
+            return _read_sparse(
+                source, {n: line for n, line in lines if line[:1] not in ("", "%")}, names, unlisted, start
+            )
+    quote = '"' if re.search(r'(^|,)"', sample, re.MULTILINE) else "'"
+    delimiter = "\t" if "\t" in sample and "," not in sample else ","
+    return read_rows(source, Layout(names, start, delimiter, quote, escape="\\", comment="%"), task)
+
+
+def _read_sparse(source: Source, rows: dict[int, str], names: list[str], unlisted: list[str], start: int) -> Sheet:
+    """A cell that a row does not list is 0 or, for a nominal attribute, its first value."""
+    columns = [[cell] * len(rows) for cell in unlisted]
+    for row, (number, line) in enumerate(rows.items()):
+        entries = [(int(position), cell) for position, cell in _ENTRY.findall(line)]
+        if line[0] + line[-1] != "{}" or any(position >= len(names) for position, _ in entries):
+            raise QmalError(f"{source}, line {number:,} is not a sparse row of {len(names):,} attributes.")
+        for position, cell in entries:
+            columns[position][row] = _unquoted(cell)
+    lines = [*rows, start]
+    arrays = [pa.chunked_array([column], pa.large_string()) for column in columns]
+    return make_sheet(str(source), names, arrays, lambda row: f"{source}, line {lines[row]:,}")
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(r"\\(.)", r"\1", word[1:-1]) if word[0] in "'\"" else word

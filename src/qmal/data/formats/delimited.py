@@ -1,0 +1,229 @@
+"""CSV and its kin. The first rows give the layout, and Arrow reads the rest on all cores."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from qmal.data.cells import as_text
+from qmal.data.formats.header import find_header, is_blank
+from qmal.data.formats.source import Source
+from qmal.data.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_ROWS, check_limit
+from qmal.data.names import folded
+from qmal.data.sheet import Sheet, blank_cells, make_sheet
+from qmal.data.spelling import MISSING_NUMBERS, shown_decimal_mark
+from qmal.data.task import Task
+from qmal.errors import QmalError
+from qmal.threads import thread_count
+
+_SAMPLE_LINES, _SAMPLE_BYTES = 200, 1 << 18
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+Record = tuple[int, list[str]]  # the line on which a row ends, and its cells
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    start_line: int  # the number of lines before the first row
+    delimiter: str = ","
+    quote: str = '"'
+    escape: str | None = None
+    comment: str = "#"
+    decimal_mark: str | None = "."
+
+
+def read_delimited(source: Source, task: Task) -> Sheet:
+    lines = first_lines(source)
+    if not any(line.strip() for line in lines):
+        raise QmalError(f"{source} is empty.")
+    delimiter = max(";\t|, ", key=lambda delimiter: _fit(lines, delimiter))
+    delimiter = delimiter if _fit(lines, delimiter)[0] else ","
+    records = _sample(lines, Layout([], 0, delimiter))
+    if not records:
+        raise QmalError(f"{source} has no rows.")
+    rows = [row for _, row in records]
+    width = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
+    check_limit(source, width, MAX_COLUMNS, "columns")
+    names, start = find_header(rows, width)
+    shown = shown_decimal_mark(cell for row in rows[start:] for cell in row)
+    start_line = records[start - 1][0] if start else 0
+    return read_rows(
+        source, Layout(names, start_line, delimiter, decimal_mark=shown or ("." if delimiter == "," else None)), task
+    )
+
+
+def first_lines(source: Source, skip: int = 0) -> list[str]:
+    """Return the lines to judge a file by, each byte as one character so that lengths are offsets."""
+    lines: list[str] = []
+    size = 0
+    with source.open() as file:
+        text = io.TextIOWrapper(file, "latin-1", newline="")
+        while len(lines) < skip + _SAMPLE_LINES and (size < _SAMPLE_BYTES or len(lines) < skip + 12):
+            if not (line := text.readline(MAX_LINE_BYTES + 1)):
+                break
+            if "\0" in line:
+                raise QmalError(f"{source} is not UTF-8 text. If it is a table, save it as CSV in UTF-8.")
+            check_limit(f"{source}, line {len(lines) + 1:,},", len(line), MAX_LINE_BYTES, "or more bytes")
+            size += len(line) if len(lines) >= skip else 0
+            lines.append(line)
+    return lines
+
+
+def decoded(line: str) -> str:
+    return line.encode("latin-1").removeprefix(_BYTE_ORDER_MARK).decode(errors="backslashreplace")
+
+
+def read_rows(source: Source, layout: Layout, task: Task) -> Sheet:
+    lines = first_lines(source, layout.start_line)
+    sample = [row for _, row in _sample(lines[layout.start_line :], layout) if len(row) == len(layout.names)]
+    if not any(line.strip() for line in lines[layout.start_line :]) and len(lines) < layout.start_line + _SAMPLE_LINES:
+        raise QmalError(f"{source} has no rows.")
+    offset = sum(map(len, lines[: layout.start_line]))
+    for types in _guess_types(sample, layout, task):
+        try:
+            table = _parse(source, offset, layout, types, row_bytes=len(lines[-1]))
+            break
+        except pa.ArrowInvalid as error:
+            if "conversion error" not in str(error):
+                _check_rows(source, layout)
+                raise QmalError(f"{source} cannot be read as a table: {str(error)[:200]}") from None
+    check_limit(source, table.num_rows, MAX_ROWS, "rows")
+    arrays = [as_text(array) if array.type == pa.large_binary() else array for array in table.columns]
+    if any(a.type == pa.large_string() and pc.any(pc.match_substring_regex(a, "[\r\n]")).as_py() for a in arrays):
+        _check_rows(source, layout)
+    blank = blank_cells(arrays[0])
+    for array in arrays[1:]:
+        blank = blank & blank_cells(array) if blank.any() else blank
+    if blank.any():
+        filled = pa.array(np.logical_not(blank))
+        arrays = [array.filter(filled) for array in arrays]
+    return make_sheet(str(source), layout.names, arrays, _locator(source, layout), layout.decimal_mark)
+
+
+def _parse(source: Source, offset: int, layout: Layout, types: list[pa.DataType], row_bytes: int) -> pa.Table:
+    def judge(row: arrow_csv.InvalidRow) -> str:
+        empty = not row.text.strip(f'{layout.delimiter} \t"\x1a')
+        return "skip" if empty or row.text.startswith(layout.comment) else "error"
+
+    keys = [str(position) for position in range(len(types))]
+    # Each block costs a call for every column, so wide tables need large blocks.
+    block_size = int(np.clip(2048 * row_bytes, 1 << 21, 4 * MAX_LINE_BYTES))
+    with source.open() as file:
+        file.seek(offset)
+        return arrow_csv.read_csv(
+            file,
+            arrow_csv.ReadOptions(column_names=keys, block_size=block_size, use_threads=thread_count() > 1),
+            arrow_csv.ParseOptions(
+                delimiter=layout.delimiter,
+                quote_char=layout.quote,
+                escape_char=layout.escape or False,
+                newlines_in_values=True,
+                invalid_row_handler=judge,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict(zip(keys, types, strict=True)),
+                null_values=MISSING_NUMBERS,
+                decimal_point=layout.decimal_mark or ".",
+            ),
+        )
+
+
+def _guess_types(sample: list[list[str]], layout: Layout, task: Task) -> Iterator[list[pa.DataType]]:
+    """Yield ever safer types to try: the sample's, then without flags, then text, which cannot fail."""
+    text, number, flag = pa.large_binary(), pa.float64(), pa.uint8()
+    verbatim = {folded(name) for name in (*task.text_columns, task.group) if name}
+    plain = str.maketrans("", "", f"0123456789+-eE {layout.decimal_mark or '.'}")
+    types = []
+    for name, column in zip(
+        layout.names, zip(*sample, strict=True) if sample else [("text",)] * len(layout.names), strict=True
+    ):
+        cells = set(column).difference(MISSING_NUMBERS)
+        numeric = not any(cell.translate(plain) or "-" in cell.strip()[1:].lower().replace("e-", "") for cell in cells)
+        types.append(text if folded(name) in verbatim or not numeric else flag if cells <= {"0", "1"} else number)
+    types[0] = text  # Its "?" tells a row of missing cells from an empty row.
+    yield types
+    if flag in types:
+        yield [number if kind == flag else kind for kind in types]
+    yield [text] * len(types)
+
+
+def _records(lines: Iterable[str], layout: Layout, *, strict: bool = False) -> Iterator[Record]:
+    """Yield the rows that are neither blank nor comments."""
+    reader = csv.reader(
+        map(decoded, lines), delimiter=layout.delimiter, quotechar=layout.quote, escapechar=layout.escape, strict=strict
+    )
+    for row in reader:
+        comment = row and layout.names and row[0].startswith(layout.comment) and len(row) != len(layout.names)
+        if not is_blank(row) and not comment:
+            yield reader.line_num, row
+
+
+def _sample(lines: list[str], layout: Layout) -> list[Record]:
+    records: list[Record] = []
+    try:
+        records.extend(_records(lines, layout))
+    except csv.Error:  # One enormous cell: under the wrong delimiter, a whole line is one.
+        return records
+    return records
+
+
+def _fit(lines: list[str], delimiter: str) -> tuple[float, int]:
+    """Score a delimiter by the share of lines that it cuts into the same number of cells."""
+    widths = (
+        [len(row) for _, row in _sample(lines, Layout([], 0, delimiter))]
+        if any(delimiter in line for line in lines)
+        else []
+    )
+    width, count = (
+        Counter(width for width in reversed(widths) if width > 1).most_common(1)[0]
+        if max(widths, default=0) > 1
+        else (0, 0)
+    )
+    share = count / max(1, len(widths))
+    return (share / 2 if delimiter == " " else share) if share > 0.25 else 0, 0 if delimiter in ", " else width
+
+
+def _scan(source: Source, layout: Layout, *, strict: bool = False) -> Iterator[Record]:
+    """Go through the whole file slowly, to find a line number for a message."""
+    with source.open() as file:
+        lines = islice(io.TextIOWrapper(file, "latin-1", newline=""), layout.start_line, None)
+        line = layout.start_line
+        try:
+            for end, row in _records(lines, layout, strict=strict):
+                line = layout.start_line + end
+                yield line, row
+        except csv.Error:
+            raise _open_quote(source, line + 1) from None
+
+
+def _locator(source: Source, layout: Layout) -> Callable[[int], str]:
+    def locate(row: int) -> str:
+        found = (layout.start_line,) if row < 0 else next(islice(_scan(source, layout), row, None), None)
+        return f"{source}, line {max(1, found[0]):,}" if found else f"{source}, row {row + 1:,}"
+
+    return locate
+
+
+def _check_rows(source: Source, layout: Layout) -> None:
+    width = len(layout.names)
+    for line, row in _scan(source, layout):
+        # A quote that is never closed swallows whole rows, and may yet leave the right number of cells.
+        if any(("\n" in cell or "\r" in cell) and cell.count(layout.delimiter) >= width - 1 for cell in row):
+            raise _open_quote(source, line - len("".join(row).splitlines()) + 1)
+        if len(row) != width:
+            raise QmalError(
+                f"{source}, line {line:,} has {len(row):,} cells, but the header has {width:,}. "
+                "Correct or remove that line."
+            )
+
+
+def _open_quote(source: Source, line: int) -> QmalError:
+    return QmalError(f"{source}, line {line:,}: a quote opens a cell and does not close it. Remove the quote.")

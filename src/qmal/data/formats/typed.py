@@ -1,0 +1,74 @@
+"""Parquet files and workbooks, whose cells come with their types."""
+
+import zipfile
+from typing import Any
+
+import pyarrow as pa
+
+from qmal.data.cells import as_text, is_number_type
+from qmal.data.formats.header import find_header
+from qmal.data.formats.source import Source, check_archive
+from qmal.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
+from qmal.data.sheet import Sheet, join_sheets, make_sheet, without_legends
+from qmal.data.spelling import shown_decimal_mark
+from qmal.errors import QmalError
+
+
+def read_parquet(source: Source) -> Sheet:
+    from pyarrow import parquet
+
+    with source.open() as file, source.reporting_damage("Parquet", pa.ArrowException, OSError):
+        stored = parquet.ParquetFile(file)
+        n_rows, width = stored.metadata.num_rows, stored.metadata.num_columns
+        check_limit(source, n_rows, MAX_ROWS, "rows")
+        check_limit(source, width, MAX_COLUMNS, "columns")
+        check_limit(source, 4 * n_rows * width, MAX_BYTES, "bytes unpacked")
+        table = stored.read()
+    names, arrays = [], []
+    for name, array in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_nested(array.type):
+            raise QmalError(f'{source}, column "{name}" holds lists or records. Give each value its own column.')
+        array = array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
+        dated = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
+        names.append(name)
+        arrays.append(array if is_number_type(array.type) or dated else as_text(array))
+    return make_sheet(str(source), names, arrays, lambda row: f"{source}, row {row + 1:,}" if row >= 0 else str(source))
+
+
+def read_workbook(source: Source) -> Sheet:
+    """Read the visible worksheets that hold numbers. Several must have the same columns."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    with source.open() as file, source.reporting_damage("a workbook", CalamineError):
+        if zipfile.is_zipfile(file):
+            check_archive(source, zipfile.ZipFile(file))
+        file.seek(0)
+        book = CalamineWorkbook.from_filelike(file)
+        names = [page.name for page in book.sheets_metadata if page.visible == SheetVisibleEnum.Visible]
+        grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+    sheets = {}
+    for name, grid in grids.items():
+        rows = {number: row for number, row in enumerate(grid, 1) if any(map(_text, row))}
+        if len(rows) > 1:
+            sheets[name] = _worksheet(f'{source}, sheet "{name}"' if len(grids) > 1 else str(source), rows)
+    if not sheets:
+        raise QmalError(f"{source} has no rows.")
+    return join_sheets(list(without_legends(sheets).values()), str(source))
+
+
+def _worksheet(name: str, rows: dict[int, list[Any]]) -> Sheet:
+    grid, numbers = list(rows.values()), list(rows)
+    names, start = find_header([[_text(cell) for cell in row] for row in grid[:50]], len(grid[0]))
+    arrays = [_array(column[start:]) for column in zip(*grid, strict=True)]
+    mark = shown_decimal_mark(cell for row in grid[start : start + 200] for cell in row if isinstance(cell, str))
+    return make_sheet(name, names, arrays, lambda row: f"{name}, row {numbers[max(0, start + row)]:,}", mark)
+
+
+def _array(column: tuple[Any, ...]) -> pa.ChunkedArray:
+    if all(type(cell) in (int, float) or cell == "" for cell in column):
+        return pa.chunked_array([[None if cell == "" else float(cell) for cell in column]], pa.float64())
+    return pa.chunked_array([[_text(cell) for cell in column]], pa.large_string())
+
+
+def _text(cell: Any) -> str:
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()

@@ -1,0 +1,148 @@
+"""Recognises the columns that are not features. A column's name and its values must both say so."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from qmal.data import cells
+from qmal.data.cells import Column
+from qmal.data.dates import dates_from_numbers, is_date
+from qmal.data.labels import BENIGN_WORDS, MALWARE_WORDS
+from qmal.data.leaks import errors_removed, sample_rows
+from qmal.errors import QmalError
+
+DATE, ROW_NUMBER, LABEL = "a date", "a row number", "another label"
+
+_VERDICTS = "|".join(sorted((MALWARE_WORDS | BENIGN_WORDS) - {"mal", "ben", "bad", "good", "normal", "safe"}))
+# These match a whole name, written as `_spaced` gives it.
+_LABEL = re.compile(
+    rf"(is ?)?({_VERDICTS})( label| flag)?|((true|class|binary|target) ?)?labels?|class(es|ification)?"
+    r"|target|y( true)?|verdict|ground ?truth"
+)
+_FAMILY = re.compile(r"((mal|malware|av) ?)?(family|fam|class)( ?(name|id|label))?|.* (family|label)|label .*")
+_KIND = re.compile(r"((mal|malware|threat|attack|sub) ?)?(category|type|tags?)|result|outcome|signature|threat( name)?")
+_DETECTIONS = re.compile(
+    r"(.* )?(positives|detections?|detected|vt|virus ?total|av|avs|antivirus|engines)( .*)?|vt(score|count|positives)"
+)
+_ROW_NUMBER = re.compile(
+    r"unnamed \d+( \d+)?|index( level \d+)?|level \d|idx|(row|line|serial|s|sl|sr) ?(id|no|nr|num|number|index|names?)"
+    r"|row|no|nr|serial|"
+)
+_OWN_ID = re.compile(r"((sample|file|app|apk|record|instance|unique) ?)?(id|uid|uuid|guid|identifier)|sample")
+_SOME_ID = re.compile(r".* (id|uuid|guid)")
+_HASH = re.compile(r"(.* )?(md ?5|sha ?\d*|ssdeep|tlsh|\w*hash|digest)( .*)?")
+_FILE = re.compile(r"(.* )?(\w*name|\w*path|file|apk|app|package|pkg|url|sample|binary|exe)")
+_OWN_FILE = re.compile(r"((file|sample|apk|app|package|pkg|full) ?)?(name|path)|file")
+_SEEN = re.compile(r"(.* )?(first ?seen|first submi\w+|appeared|submitted|collected)( .*)?")
+_WHEN = re.compile(r"(.* )?(date|last seen)|date .*|datetime|time|timestamp|year|month|year ?month|period|day")
+_SPLIT = re.compile(r"split|set|subset|part|partition|fold")
+_DIGEST = re.compile(r"[0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
+_ANY = re.compile(
+    "|".join(
+        f"(?:{pattern.pattern})"
+        for pattern in (_LABEL, _FAMILY, _KIND, _DETECTIONS, _ROW_NUMBER, _OWN_ID, _SOME_ID, _HASH, _SEEN, _WHEN)
+    )
+)
+
+
+def label_rank(name: str) -> int | None:
+    """Return 0 for a usual name of the label, 1 for a family's, 2 for one that only may be a label."""
+    spaced = _spaced(name)
+    return next((rank for rank, known in enumerate((_LABEL, _FAMILY, _KIND)) if known.fullmatch(spaced)), None)
+
+
+def says_first_seen(name: str) -> bool:
+    return bool(_SEEN.fullmatch(_spaced(name)))
+
+
+def reason_to_set_aside(column: Column, y: NDArray[Any] | None) -> str | None:
+    """Return what the column is, if it is no feature."""
+    name = _spaced(column.name)
+    if pa.types.is_temporal(column.array.type) and not pa.types.is_duration(column.array.type):
+        return DATE
+    if not cells.looks_numeric(column):
+        return _reason_for_text(name, column, y)
+    if not _ANY.fullmatch(name):
+        return None
+    try:
+        return _reason_for_numbers(name, cells.numbers(column), y)
+    except QmalError:
+        return _reason_for_text(name, column, y)
+
+
+def _reason_for_numbers(name: str, values: NDArray[Any], y: NDArray[Any] | None) -> str | None:
+    filled = values[~np.isnan(values)]
+    n_distinct = len(np.unique(filled))
+    whole = n_distinct > 0 and bool((filled % 1 == 0).all())
+    flag = bool(((filled == 0) | (filled == 1)).all())
+    if whole and (not flag or n_distinct == len(values)):
+        if _ROW_NUMBER.fullmatch(name) and _counts_rows(name, filled, n_distinct):
+            return ROW_NUMBER
+        if _OWN_ID.fullmatch(name) or (_SOME_ID.fullmatch(name) and n_distinct > 0.9 * len(filled)):
+            return "an id"
+        if _HASH.fullmatch(name) and " " not in name and n_distinct > 0.9 * len(filled):
+            return "a hash"
+    if (_SEEN.fullmatch(name) or _WHEN.fullmatch(name)) and dates_from_numbers(values) is not None:
+        return DATE if "date" in name or not 30000 <= filled.max() <= 60000 else None
+    if whole and n_distinct > 1 and label_rank(name) is not None:
+        plain = _LABEL.fullmatch(name) and name != "y"
+        return LABEL if (plain and not flag) or (y is None and plain) or _tells(values, y) else None
+    if _DETECTIONS.fullmatch(name) and n_distinct > 1 and filled.min() >= -1:
+        plain = re.search(r"positives|detections|detection (count|rat)|\bvt|virus ?total", name) and not flag
+        return "an antivirus count" if plain or _tells(values, y) else None
+    return None
+
+
+def _reason_for_text(name: str, column: Column, y: NDArray[Any] | None) -> str | None:
+    sample = column.sample
+    distinct = {cell.lower() for cell in sample}
+    varied = len(distinct) > len(sample) / 2
+
+    def mostly(test: Any) -> bool:
+        return 2 * sum(bool(test(cell)) for cell in sample) > len(sample)
+
+    if mostly(_DIGEST.fullmatch) or (_HASH.fullmatch(name) and (varied or mostly(lambda cell: len(cell) >= 16))):
+        return "a hash"
+    # Versions such as 6.1.10 look like dates, so only a full year speaks without the name.
+    if mostly(is_date) and (
+        _SEEN.fullmatch(name)
+        or _WHEN.fullmatch(name)
+        or ("version" not in name and mostly(re.compile(r"\d{4}").search))
+    ):
+        return DATE
+    if _OWN_ID.fullmatch(name) or (varied and (_SOME_ID.fullmatch(name) or _ROW_NUMBER.fullmatch(name))):
+        return "an id"
+    if (varied and _FILE.fullmatch(name)) or (_OWN_FILE.fullmatch(name) and (name != "name" or len(distinct) > 20)):
+        return "a name or path"
+    if _SPLIT.fullmatch(name) and distinct & {"train", "training", "test"}:
+        return "the split"
+    if _DETECTIONS.fullmatch(name) and mostly(re.compile(r"\d+ ?/ ?\d+").fullmatch):
+        return "an antivirus count"
+    rank = label_rank(name)
+    if rank in (0, 1) or ((rank == 2 or _DETECTIONS.fullmatch(name)) and _tells(cells.words(column), y)):
+        return LABEL
+    return LABEL if distinct & {"benign", "goodware"} else None
+
+
+def _counts_rows(name: str, filled: NDArray[Any], n_distinct: int) -> bool:
+    """A saved index restarts where tables were joined, so it need not be distinct throughout."""
+    return n_distinct > 0.9 * len(filled) or (np.diff(filled) == 1).mean() > 0.5 or name == "unnamed 0"
+
+
+def _tells(values: NDArray[Any], y: NDArray[Any] | None) -> bool:
+    """Tell whether the column gives much of the label away, or the label much of the column."""
+    if y is None:
+        return False
+    rows = sample_rows(len(y), 4000)
+    values, y = values[rows].astype(str if values.dtype == object else values.dtype), y[rows]
+    if len(y) < 40:  # Too few rows to try a look-up on fresh ones.
+        return len(set(zip(values.astype(str), y.astype(str), strict=True))) == len(set(values.astype(str)))
+    return errors_removed(values, y) > 0.5 or errors_removed(y, values) > 0.9
+
+
+def _spaced(name: str) -> str:
+    """Return "first seen" for FirstSeen, first_seen and "First-Seen "."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

@@ -1,0 +1,108 @@
+"""Named columns as a file holds them, before any is known as label or feature."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qmal.data.cells import Column, as_text, is_number_type, looks_numeric
+from qmal.data.names import find_columns, quoted
+from qmal.errors import QmalError
+
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    names: list[str]
+    arrays: list[pa.ChunkedArray]
+    locate: Callable[[int], str]  # row -> "apps.csv, line 25,003"; -1 is the header
+    decimal_mark: str | None = "."  # None where the file does not show which it uses
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def __iter__(self) -> Iterator[Column]:
+        return map(self.column, range(len(self.names)))
+
+    def column(self, position: int) -> Column:
+        return Column(self.names[position], self.arrays[position], self.locate, self.decimal_mark)
+
+    def find(self, names: Sequence[str]) -> list[int | None]:
+        try:
+            return find_columns(names, self.names)
+        except QmalError as error:
+            raise QmalError(f"{self.locate(-1)}: {error}") from None
+
+    def with_labels(self, labels: "Sheet") -> "Sheet":
+        """Add another sheet's columns, matching rows on the first column of each."""
+        rows = pc.index_in(as_text(self.arrays[0]), as_text(labels.arrays[0]).combine_chunks())
+        added = [array.take(rows) for array in labels.arrays[1:]]
+        return replace(self, names=self.names + labels.names[1:], arrays=self.arrays + added)
+
+
+def make_sheet(
+    name: str,
+    header: Sequence[str],
+    arrays: Sequence[pa.ChunkedArray],
+    locate: Callable[[int], str],
+    decimal_mark: str | None = ".",
+) -> Sheet:
+    """Name the columns that have no name, or leave them out if they are empty too."""
+    columns = {
+        (position, title.strip() or f"Unnamed: {position}"): array
+        for position, (title, array) in enumerate(zip(header, arrays, strict=True))
+        if title.strip() or not blank_cells(array).all()
+    }
+    if not columns or not len(arrays[0]):
+        raise QmalError(f"{name} has no rows.")
+    return Sheet(name, [title for _, title in columns], list(columns.values()), locate, decimal_mark)
+
+
+def blank_cells(array: pa.ChunkedArray) -> np.ndarray:
+    if not pa.types.is_large_string(array.type):
+        return np.asarray(array.is_null())
+    return np.asarray(pc.fill_null(pc.equal(pc.utf8_trim_whitespace(array), ""), True))
+
+
+def without_legends(sheets: dict[Key, Sheet]) -> dict[Key, Sheet]:
+    """Leave out tables of words alone, such as one that describes the features of its neighbour."""
+    if len(sheets) == 1:
+        return sheets
+    return {key: sheet for key, sheet in sheets.items() if any(map(looks_numeric, sheet))} or sheets
+
+
+def join_sheets(sheets: Sequence[Sheet], name: str) -> Sheet:
+    """Stack sheets that have the same columns, in any order."""
+    first = sheets[0]
+    if len(sheets) == 1:
+        return first
+    aligned = []
+    for sheet in sheets:
+        for one, other in ((sheet, first), (first, sheet)):
+            if lacking := [n for n, at in zip(other.names, one.find(other.names), strict=True) if at is None]:
+                raise QmalError(
+                    f"{one.name} lacks the columns {quoted(lacking)} of {other.name}, "
+                    f"so {name} is not one table. Name one file."
+                )
+        aligned.append([sheet.arrays[at or 0] for at in sheet.find(first.names)])
+    starts = np.cumsum([0, *map(len, sheets)])
+
+    def locate(row: int) -> str:
+        owner = max(0, int(np.searchsorted(starts, row, side="right")) - 1)
+        return sheets[owner].locate(int(row - starts[owner]))
+
+    marks = {sheet.decimal_mark for sheet in sheets}
+    arrays = [_stack(pieces) for pieces in zip(*aligned, strict=True)]
+    return Sheet(name, first.names, arrays, locate, marks.pop() if len(marks) == 1 else None)
+
+
+def _stack(pieces: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    if len({piece.type for piece in pieces}) > 1:
+        numeric = all(is_number_type(piece.type) for piece in pieces)
+        pieces = [piece.cast(pa.float64(), safe=False) if numeric else as_text(piece) for piece in pieces]
+    return pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], pieces[0].type)

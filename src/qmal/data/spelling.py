@@ -1,0 +1,55 @@
+"""How people write numbers and missing cells."""
+
+import re
+from collections.abc import Iterable
+
+# In a column of words only the first two are missing: "None" and "NA" can be categories there.
+MISSING_MARKS = ("", "?")
+MISSING_NUMBERS = (*MISSING_MARKS, "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "-")
+_MISSING = frozenset(mark.lower() for mark in MISSING_NUMBERS) | {"\\n", "--", "\N{EN DASH}", "\N{EM DASH}"}
+
+_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
+_PATTERNS = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}([{other}{_SPACES}])\d{{3}}(?:\1\d{{3}})*)(?:\{mark}\d*)?|\{mark}\d+)"
+        r"(?:e[+-]?\d+)?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+_WORDS = {"true": 1.0, "false": 0.0, "inf": float("inf"), "infinity": float("inf"), "-inf": -float("inf")}
+_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
+
+
+def read_number(cell: str, decimal_mark: str) -> float | None:
+    """Return a cell's number, NaN if it is missing, or None if it is no number under this decimal mark."""
+    cell = cell.strip().lower().replace("\N{MINUS SIGN}", "-")
+    if cell in _MISSING:
+        return float("nan")
+    if cell in _WORDS:
+        return _WORDS[cell]
+    if _HEXADECIMAL.fullmatch(cell):
+        return float(int(cell, 16))
+    # Spreadsheets mark a number that is stored as text with an apostrophe.
+    match = _PATTERNS[decimal_mark].fullmatch(cell.removeprefix("'").removesuffix("%").rstrip())
+    if not match:
+        return None
+    digits = match[0].replace(match[1], "") if match[1] else match[0]
+    return float(digits.replace(",", ".")) / (100 if cell.endswith("%") else 1)
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell holds a number, and not a missing one, under either decimal mark."""
+    return cell.isdecimal() or any((n := read_number(cell, mark)) is not None and n == n for mark in ".,")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
+def shown_decimal_mark(cells: Iterable[str]) -> str | None:
+    """Return the decimal mark that most of the unambiguous cells use."""
+    votes = 0
+    for cell in set(cells):
+        votes += (read_number(cell, ".") is not None) - (read_number(cell, ",") is not None)
+    return "." if votes > 0 else "," if votes < 0 else None
