@@ -64,8 +64,6 @@ def summary_text(summary: "Summary") -> str:
             ("", f"{len(part.classes):,} classes ({', '.join(shown)}{more})"),
         ]
     if (seen := summary.test_rows_in_training) is not None:
-        lines.append(
-            ("seen", f"{seen:,} test rows ({seen / summary.parts[-1].rows:.1%}) also occur in training")
-        )
+        lines.append(("seen", f"{seen:,} test rows ({seen / summary.parts[-1].rows:.1%}) also occur in training"))
     lines += [("note", note) for note in summary.notes]
     return "\n".join(f"{heading:<10}{printable(text)}" for heading, text in lines)

@@ -36,9 +36,7 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[
-                kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
-            ],
+            annotation=Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)],
         )
         for name, (kind, metavar, text) in _OPTIONS.items()
         if name != "test" or name in own

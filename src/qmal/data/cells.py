@@ -121,10 +121,13 @@ def _parse_numbers(column: Column, fix: str) -> NDArray[np.float64]:
         )
         where = column.where((positions == strays[0]).argmax())
         raise QmalError(f'{where}: "{cells[strays[0]][:80]}" is not a number like the others. {fix}')
-    if len(whole) == 2 and column.decimal_mark is None and (differ := np.abs(whole["."] - whole[","]) > 0).any():
-        first = differ.argmax()
-        raise QmalError(
-            f'{column.where((positions == first).argmax())}: "{cells[first]}" could be {whole["."][first]:g} or '
-            f"{whole[','][first]:g}. Save the file with decimal points and no thousands separators."
-        )
-    return whole.get(column.decimal_mark or ".", next(iter(whole.values())))[positions]
+    mark = column.decimal_mark if column.decimal_mark in whole else next(iter(whole))
+    if mark != column.decimal_mark and (len(whole) == 2 or column.decimal_mark):
+        # Nothing settles what "1,234" is, or the column's other cells and the file disagree on it.
+        for at, (cell, point, comma) in enumerate(zip(cells, *readings.values(), strict=True)):
+            if point and comma and abs(point - comma) > 0 and (column.decimal_mark or "") in cell:
+                raise QmalError(
+                    f'{column.where((positions == at).argmax())}: "{cell}" could be {point:g} or {comma:g}. '
+                    "Save the file with decimal points and no thousands separators."
+                )
+    return whole[mark][positions]

@@ -1,6 +1,5 @@
 """Sorts a sheet's columns into label, time, group, features and those set aside."""
 
-import difflib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,9 +12,21 @@ from qmal.data import cells
 from qmal.data.catalog import NamedSet
 from qmal.data.cells import Column
 from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Division
-from qmal.data.names import folded, match_columns, quoted
-from qmal.data.roles import DATE, label_rank, reason_to_set_aside, says_first_seen
+from qmal.data.dates import parse_dates
+from qmal.data.names import folded, listed_columns, match_columns, no_such_column, quoted
+from qmal.data.roles import (
+    DATE,
+    FAMILY,
+    KIND,
+    VERDICT,
+    holds_classes,
+    holds_measurements,
+    label_rank,
+    reason_to_set_aside,
+    says_first_seen,
+)
 from qmal.data.sheet import Sheet
+from qmal.data.spelling import is_missing, is_number
 from qmal.data.tables import Table
 from qmal.data.task import SPLIT_RULES, Task
 from qmal.errors import QmalError
@@ -31,68 +42,56 @@ def sheet_to_dataset(
     """`features` are a trained model's columns. Without them, every column that has no other role is one."""
     trained = features is not None or bool(task.classes)
     columns = list(sheet)
-
-    def named(option: str, name: str | None, required: bool = not trained) -> int | None:
-        position = sheet.find([name])[0] if name else None
-        if name and position is None and required:
-            raise _no_such_column(sheet, option, name)
-        return position
-
     used = [] if features is None else _model_columns(sheet, features)
-    dropped = _listed(sheet, "--drop", (*task.drop, *(declared.drop if declared else ())), trained)
-    kept = _listed(sheet, "--keep", task.keep, trained)
-    split_column = None if task.split in SPLIT_RULES else task.split
-    label = named("--label", task.label or (declared and declared.label), labelled)
-    time, group, split = (
-        named("--time", task.time),
-        named("--group", task.group),
-        named("--split", split_column, labelled),
+    dropped = listed_columns(
+        sheet.names, task.drop + (declared.drop if declared else ()), "--drop", sheet.name, trained
     )
+    kept = listed_columns(sheet.names, task.keep, "--keep", sheet.name, trained)
+    time = _named(sheet, "--time", task.time, required=not trained)
+    group = _named(sheet, "--group", task.group, required=not trained)
+    split = _named(sheet, "--split", None if task.split in SPLIT_RULES else task.split, required=labelled)
+    label = _named(sheet, "--label", task.label or (declared.label if declared else None), required=labelled)
     if label is None:
-        label = named("--label", task.label_column, required=False)
+        label = _named(sheet, "--label", task.label_column, required=False)
     if label is None and labelled:
         label = _find_label(sheet, task, ruled_out={*used, *dropped, *kept, time, group, split})
     y = cells.labels(columns[label]) if labelled and label is not None else None
 
-    aside = {at: why for at, why in ((time, DATE), (group, "the group"), (split, "the split")) if at is not None}
-    aside = {at: why for at, why in aside.items() if at not in kept} | dict.fromkeys(dropped, "--drop")
-    others = [at for at in range(len(columns)) if at not in {label, *aside, *used}] if features is not None else None
+    roles = {time: DATE, group: "the group", split: "the split"}
+    asked = {at: why for at, why in roles.items() if at is not None and at not in kept}
+    asked |= dict.fromkeys(dropped - {label}, "--drop")
+    guessed = {} if declared else _guess_roles(columns, y, skip={label, *asked, *kept, *used})
     if features is None:
-        guessed = {} if declared else _guess_roles(columns, y, skip={label, *aside, *kept})
-        used = [at for at in range(len(columns)) if at != label and at not in aside and at not in guessed]
+        used = sorted(set(range(len(columns))).difference([label], asked, guessed))
         _check_distinct(sheet, used)
-    else:
-        guessed = _guess_roles(columns, y, skip=set(range(len(columns))) - set(others or ())) if labelled else {}
-
-    if trained:
-        text = set(sheet.find(task.text_columns))
-    else:
-        text = {
-            at for at in used if not cells.looks_numeric(columns[at]) or (at in kept and not _is_numbers(columns[at]))
-        }
     names = tuple(sheet.names[at] for at in used) if features is None else tuple(features)
+    text = set(sheet.find(task.text_columns)) if trained else {at for at in used if _is_text(columns[at], at in kept)}
     data = Dataset(
         _feature_table([columns[at] for at in used], names, [at in text for at in used], trained),
         y,
         names,
+        time=cells.dates(columns[time]) if labelled and time is not None else None,
         groups=None if group is None else cells.words(columns[group]).astype(str),
         task=replace(
             task,
             label_column=None if label is None else sheet.names[label],
             text_columns=tuple(name for name, at in zip(names, used, strict=True) if at in text),
         ),
-        division=None if split is None or not labelled else _division(columns[split]),
+        division=_division(columns[split]) if labelled and split is not None else None,
     )
-    if labelled and time is not None:
-        data = replace(data, time=cells.dates(columns[time]))
-    elif labelled:
+    if labelled and time is None:
         data = _with_found_time(data, [columns[at] for at, why in guessed.items() if why == DATE], trained)
     if trained:
         return data
-    data = replace(data, set_aside=tuple((sheet.names[at], why) for at, why in sorted((aside | guessed).items())))
-    return (
-        data if declared else data.noting(*_column_notes(data, {sheet.names[at]: why for at, why in guessed.items()}))
-    )
+    data = replace(data, set_aside=tuple((sheet.names[at], why) for at, why in sorted((asked | guessed).items())))
+    return data if declared else data.noting(*_column_notes(data))
+
+
+def _named(sheet: Sheet, option: str, name: str | None, *, required: bool) -> int | None:
+    position = sheet.find([name])[0] if name else None
+    if name and position is None and required:
+        raise no_such_column(sheet.names, name, option, sheet.name)
+    return position
 
 
 def _model_columns(sheet: Sheet, features: Sequence[str]) -> list[int]:
@@ -103,41 +102,14 @@ def _model_columns(sheet: Sheet, features: Sequence[str]) -> list[int]:
         raise QmalError(f"{sheet.name}: {error}") from None
 
 
-def _no_such_column(sheet: Sheet, option: str, name: str) -> QmalError:
-    by_fold = {folded(title): title for title in sheet.names}
-    close = difflib.get_close_matches(folded(name), by_fold, n=1)
-    hint = f'Did you mean "{by_fold[close[0]]}"?' if close else f"Its columns are {quoted(sheet.names)}."
-    rules = f" Besides a column it takes {', '.join(SPLIT_RULES[:-1])}." if option == "--split" else ""
-    return QmalError(f'{sheet.name} has no column "{name}" for {option}.{rules} {hint}')
-
-
-def _listed(sheet: Sheet, option: str, entries: Sequence[str], optional: bool) -> set[int]:
-    """Find the columns of --drop or --keep. An entry is a name or, failing that, names between commas."""
-    positions: dict[str, list[int]] = {}
-    for position, title in enumerate(sheet.names):
-        positions.setdefault(folded(title), []).append(position)
-    found: set[int] = set()
-    for entry in entries:
-        for name in [entry] if folded(entry) in positions else filter(str.strip, entry.split(",")):
-            alike = positions.get(folded(name), [])
-            if not alike and not optional:
-                raise _no_such_column(sheet, option, name)
-            found.update([at for at in alike if sheet.names[at] == name.strip()] or alike)
-    return found
-
-
 def _find_label(sheet: Sheet, task: Task, ruled_out: set[int | None]) -> int:
     ranks = {at: label_rank(name) for at, name in enumerate(sheet.names) if at not in ruled_out}
-    for rank in (1, 0, 2) if (task.top_classes or 0) > 2 else (0, 1, 2):
+    for rank in (FAMILY, VERDICT, KIND) if (task.top_classes or 0) > 2 else (VERDICT, FAMILY, KIND):
         found = [at for at in ranks if ranks[at] == rank]
-        if len(found) > 1 or rank == 2:
-            found = [at for at in found if _could_be_classes(sheet.column(at), in_words=rank == 2)] or found[
-                : 2 * (rank < 2)
-            ]
-        if rank == 2:  # `type` may as well be the file's type, so its values must show that it is the label.
-            found = [
-                at for at in found if reason_to_set_aside(sheet.column(at), None) or "categ" in folded(sheet.names[at])
-            ]
+        if rank == KIND:
+            found = [at for at in found if holds_classes(sheet.column(at))]
+        elif len(found) > 1:
+            found = [at for at in found if not holds_measurements(sheet.column(at))] or found
         if len(found) > 1:
             sheet.find([sheet.names[found[0]]])
             names = quoted(sheet.names[at] for at in found)
@@ -145,27 +117,23 @@ def _find_label(sheet: Sheet, task: Task, ruled_out: set[int | None]) -> int:
         if found:
             return found[0]
     raise QmalError(
-        f"{sheet.name} has no column with a label's usual name, such as label or class. "
-        f'Pass --label with its name: the first column is "{sheet.names[0][:80]}" and the last "{sheet.names[-1][:80]}".'
+        f"{sheet.name} has no column with a label's usual name, such as label or class. Pass --label with "
+        f"its name: the first column is {quoted(sheet.names[:1])} and the last {quoted(sheet.names[-1:])}."
     )
 
 
-def _could_be_classes(column: Column, in_words: bool) -> bool:
-    if not cells.looks_numeric(column):
-        return True
-    return not in_words and all(cell.removesuffix(".0").lstrip("+-").isalnum() for cell in column.sample)
-
-
 def _guess_roles(columns: list[Column], y: NDArray[Any] | None, skip: set[Any]) -> dict[int, str]:
-    extracted = [folded(column.name) for column in columns[:3]] == _EXTRACTED
+    names = [folded(column.name) for column in columns]
+    extracted = set(_EXTRACTED) <= set(names)
     found = {}
     for at, column in enumerate(columns):
-        if at in skip:
-            continue
-        why = "about the file" if extracted and at < 3 else reason_to_set_aside(column, y)
         # The header's own timestamp is a feature of an executable, and no record of when it was seen.
-        if why and not (extracted and "timestamp" in folded(column.name) and cells.looks_numeric(column)):
+        if at in skip or (extracted and "timestamp" in names[at] and cells.looks_numeric(column)):
+            continue
+        if why := "about the file" if extracted and names[at] in _EXTRACTED else reason_to_set_aside(column, y):
             found[at] = why
+    if any(names[at] == "year" for at in found):
+        found |= {at: DATE for at, name in enumerate(names) if name in ("month", "day") and at not in skip}
     return found
 
 
@@ -175,12 +143,13 @@ def _check_distinct(sheet: Sheet, used: list[int]) -> None:
     sheet.find([name for name, count in Counter(sheet.names[at] for at in used).items() if count > 1])
 
 
-def _is_numbers(column: Column) -> bool:
-    try:
-        cells.numbers(column)
-    except QmalError:
-        return cells.is_number_type(column.array.type)
-    return True
+def _is_text(column: Column, kept: bool) -> bool:
+    """A stray word among numbers is an error, unless --keep asks for the column as it is."""
+    if not cells.looks_numeric(column):
+        return True
+    if kept and not cells.is_number_type(column.array.type):
+        return not all(is_number(cell) or is_missing(cell) for cell in column.distinct[0])
+    return False
 
 
 def _feature_table(columns: list[Column], names: Sequence[str], text: list[bool], trained: bool) -> Table:
@@ -224,33 +193,44 @@ def _division(column: Column) -> Division:
 
 
 def _with_found_time(data: Dataset, candidates: list[Column], trained: bool) -> Dataset:
-    """Use the one column of dates, or the one that says when a file was first seen."""
-    candidates = [column for column in candidates if says_first_seen(column.name)] or candidates
-    if not candidates:
-        return data
-    by_time = data.task.split == "time" or data.task.train_until or data.task.test_until
-    unneeded = not by_time and (trained or data.task.split or data.task.group)
+    """Date the rows if the table allows. Unclear dates are an error only where the split would use them."""
+    task = data.task
+    by_time = task.split == "time" or task.train_until or task.test_until
+    unneeded = not by_time and (trained or task.split or task.group)
     try:
-        if len(candidates) > 1:
-            names = quoted(column.name for column in candidates)
-            raise QmalError(f"any of {names} could date the rows. Pass --time with one, or --split stratified.")
-        time = cells.dates(candidates[0], ", or pass --split stratified")
+        time = _found_time(candidates) if candidates else None
     except QmalError:
         if unneeded:
             return data
         raise
-    if np.isnat(time).mean() > 0.05 and not by_time:
-        note = f'"{candidates[0].name}" is empty in {np.isnat(time).mean():.0%} of the rows. Pass --time to split by it anyway.'
-        return data if unneeded else data.noting(note)
-    return replace(data, time=time)
+    if time is None or by_time or (undated := np.isnat(time).mean()) <= 0.05:
+        return replace(data, time=time)
+    note = f"{undated:.0%} of the rows have no date, so the split is not by time. Pass --split time to make it so."
+    return data if unneeded else data.noting(note)
 
 
-def _column_notes(data: Dataset, guessed: dict[str, str]) -> list[str]:
+def _found_time(candidates: list[Column]) -> NDArray[np.datetime64]:
+    """Read the one column of dates, the one that says when a file was first seen, or a year with its month."""
+    by_name = {folded(column.name): column for column in candidates}
+    candidates = [column for column in candidates if says_first_seen(column.name)] or candidates
+    if len(candidates) > 1 and "year" in by_name:
+        candidates = [c for c in candidates if folded(c.name) not in ("year", "month", "day")]
+    if len(candidates) > 1:
+        names = quoted(column.name for column in candidates)
+        raise QmalError(f"{candidates[0].locate(-1)}: any of {names} could date the rows. Pass --time with one.")
+    if candidates:
+        return cells.dates(candidates[0], ", or leave the column out with --drop")
+    year, month = by_name["year"], by_name.get("month")
+    if month is None or not cells.looks_numeric(month):
+        return cells.dates(year)
+    return parse_dates(100.0 * cells.numbers(year) + cells.numbers(month), month.where)
+
+
+def _column_notes(data: Dataset) -> list[str]:
     notes = []
-    if guessed:
-        listed = ", ".join(f'"{name[:80]}" ({why})' for name, why in list(guessed.items())[:20])
+    if guessed := [f"{quoted([name])} ({why})" for name, why in data.set_aside if why != "--drop"]:
         more = f" and {len(guessed) - 20:,} more" if len(guessed) > 20 else ""
-        notes.append(f"Set aside the columns {listed}{more}. Pass --keep COLUMN to use one as a feature.")
+        notes.append(f"Set aside {', '.join(guessed[:20])}{more}. Pass --keep COLUMN to use one as a feature.")
     if data.task.text_columns:
         notes.append(f"Read as categories: {quoted(data.task.text_columns)}.")
     return notes

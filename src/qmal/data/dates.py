@@ -32,13 +32,13 @@ def dates_from_numbers(values: NDArray[Any]) -> NDArray[np.datetime64] | None:
         return None
     low, high = values[known].min(), values[known].max()
     whole = np.where(known, values, low).astype(np.int64)
-    if 1970 <= low and high <= 2100 and (whole == values)[known].all():
+    if 1970 <= low <= high <= 2100 and (whole == values)[known].all():
         time = _calendar(whole, 1, 1)
-    elif 197001 <= low and high <= 210012:
+    elif 197001 <= low <= high <= 210012:
         time = _calendar(whole // 100, whole % 100, 1)
-    elif 19700101 <= low and high <= 21001231:
+    elif 19700101 <= low <= high <= 21001231:
         time = _calendar(whole // 10000, whole // 100 % 100, whole % 100)
-    elif 30000 <= low and high <= 60000:
+    elif 30000 <= low <= high <= 60000:
         time = np.datetime64("1899-12-30") + whole
     else:
         middle = np.median(values[known])

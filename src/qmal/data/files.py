@@ -13,8 +13,8 @@ from qmal import progress
 from qmal.data.catalog import NamedSet
 from qmal.data.dataset import TEST, TRAIN, Dataset, Division
 from qmal.data.formats.npz import read_npz
-from qmal.data.formats.vectors import read_vectors
 from qmal.data.formats.source import Source, check_archive
+from qmal.data.formats.vectors import read_vectors
 from qmal.data.names import match_columns
 from qmal.data.tables import stack_rows, take_columns
 from qmal.data.task import SPLIT_RULES, Task
@@ -83,10 +83,12 @@ def read_sources(
             data = _join_arrays(pieces, sources, task)
         else:
             from qmal.data.columns import sheet_to_dataset
-            from qmal.data.sheet import join_sheets, without_legends
+            from qmal.data.sheet import join_sheets, labelled_by_file_name, without_legends
 
             sheets = without_legends({source: _read_sheet(source, task) for source in sources})
             sources, sizes = list(sheets), [len(sheet) for sheet in sheets.values()]
+            if labelled and not task.label:
+                sheets = labelled_by_file_name(sheets)
             sheet = join_sheets(list(sheets.values()), name)
             if declared and declared.labels_file and labelled:
                 sheet = sheet.with_labels(_read_sheet(Source(sources[0].path.with_name(declared.labels_file)), task))
@@ -131,8 +133,6 @@ def _read_arrays(
     sources: Sequence[Source], task: Task, features: Sequence[str] | None, labelled: bool
 ) -> Iterable[Dataset]:
     suffix = sources[0].suffix
-    if (task.drop or task.keep) and not task.classes:
-        raise QmalError(f"--drop and --keep need a table with a header, and {sources[0]} is none.")
     if suffix == ".npz":
         return map_threads(lambda source: read_npz(source, task, labelled=labelled), sources)
     if suffix == ".jsonl":
@@ -178,6 +178,6 @@ def _join_arrays(pieces: list[Dataset], sources: Sequence[Source], task: Task) -
         first.feature_names,
         joined([piece.time for piece in pieces]),
         joined([piece.groups for piece in pieces]),
-        task=task if task.classes or first.task.benign is None else replace(task, benign=first.task.benign),
+        task=task if first.task.benign is None else replace(task, benign=first.task.benign),
         division=None if parts is None else Division(parts, "X_train against X_test"),
     )

@@ -1,7 +1,7 @@
 """Turns the labels as they were written into classes, and knows which one is malware."""
 
 import re
-from collections import Counter
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -50,7 +50,7 @@ def benign_class(task: Task) -> Label | None:
 
 def label_key(label: object) -> str:
     """Return what is equal for 1, 1.0, "+1" and True, and for "Benign" and "benign "."""
-    word = folded(label)
+    word = unicodedata.normalize("NFKC", folded(label)).rstrip(".")
     try:
         return f"{float({'true': '1', 'false': '0'}.get(word, word)):.17g}"
     except ValueError:
@@ -64,7 +64,7 @@ def labelled_rows(data: Dataset) -> Dataset:
     """
     y = data.y
     known = y != "" if y.dtype.kind == "U" else ~np.isnan(y)
-    if y.dtype.kind in "if" and (y == 0).any() and y[known].min() == -1 and -1 not in data.task.classes:
+    if y.dtype.kind in "if" and (y == 0).any() and y[known].min() == -1:
         known &= y != -1
     if not known.any():
         raise QmalError(f"{data.name} has no labelled rows.")
@@ -106,6 +106,10 @@ def choose_classes(data: Dataset, training: NDArray[np.bool_] | slice) -> Datase
             )
         task = replace(task, benign=benign, classes=(0, 1), malware=1)
         return replace(data, y=(data.y != benign).astype(np.int64), task=task)
+    if len(labels) > 2 and not task.top_classes and any(_letters(label) in MALWARE_WORDS for label in labels):
+        data = data.noting(
+            f"There are {len(labels):,} classes, {quoted(labels)}. --positive sets one against the rest."
+        )
     if len(labels) == 2 and positive is None:
         positive = malware_of(labels, task.label_column)
         if benign in labels:
@@ -120,11 +124,11 @@ def choose_classes(data: Dataset, training: NDArray[np.bool_] | slice) -> Datase
 def apply_classes(data: Dataset, trained: Task) -> Dataset:
     """Express the labels in a trained task's classes, even where this file spells them another way."""
     distinct, positions = np.unique(data.y, return_inverse=True)
-    labels, column = distinct.tolist(), data.task.label_column
+    labels = distinct.tolist()
     by_key = {label_key(label): label for label in trained.classes}
     if trained.malware is not None and not trained.top_classes:
-        other = next((label for label in trained.classes if label != trained.malware), None)
-        sides = _malware_sides(labels, column, trained)
+        other = benign_class(trained)
+        sides = _malware_sides(labels, data.task, trained)
         found = [None if side is None else trained.malware if side else other for side in sides]
     else:
         found = [by_key.get(label_key(label)) for label in labels]
@@ -136,6 +140,8 @@ def apply_classes(data: Dataset, trained: Task) -> Dataset:
         )
     spelled = np.array([label if match is None else match for label, match in zip(labels, found, strict=True)])
     data = replace(data, y=spelled[positions], task=trained)
+    if len(labels) == 2 and list(map(label_key, spelled)) != list(map(label_key, labels)):
+        data = data.noting(f"Read the labels {quoted(labels)} of {data.name} as {quoted(spelled)}.")
     if trained.top_classes:
         data = _only(data, np.unique(spelled[[match is not None for match in found]]).tolist())
     elif strangers and spelled.dtype.kind == "U" and not isinstance(trained.classes[0], str):
@@ -145,16 +151,17 @@ def apply_classes(data: Dataset, trained: Task) -> Dataset:
     return replace(data, y=data.y.astype(np.array(trained.classes).dtype)) if trained.top_classes else data
 
 
-def _malware_sides(labels: list[Label], column: str | None, trained: Task) -> list[bool | None]:
+def _malware_sides(labels: list[Label], found: Task, trained: Task) -> list[bool | None]:
     """Tell for each label of a later file whether it is malware, or None where that is unclear."""
-    keys = [label_key(label) for label in labels]
+    keys, column = [label_key(label) for label in labels], found.label_column
     named = trained.positive is not None and label_key(trained.positive)
     if named in keys or trained.singled_out is not None:
         return [key == named for key in keys]
     meanings = [_meaning(label, labels, column) for label in labels]
-    if trained.benign is not None and not says_benign(column):
-        benign = label_key(trained.benign)
-        if benign not in keys and False not in meanings and not isinstance(labels[0], type(trained.benign)):
+    declared = trained.benign if found.benign is None else found.benign
+    if declared is not None and not says_benign(column):
+        benign = label_key(declared)
+        if benign not in keys and False not in meanings and not isinstance(labels[0], type(declared)):
             return meanings
         return [key != benign and meaning is not False for key, meaning in zip(keys, meanings, strict=True)]
     own = {label_key(label): label == trained.malware for label in trained.classes}
@@ -214,11 +221,9 @@ def _only(data: Dataset, classes: list[Label]) -> Dataset:
 def _one_spelling(y: NDArray[Any]) -> NDArray[Any]:
     """Write "Malware" and "malware" as whichever is commoner."""
     distinct, positions, counts = np.unique(y, return_inverse=True, return_counts=True)
-    usual: dict[str, str] = {}
-    for word, _ in Counter(dict(zip(distinct.tolist(), counts, strict=True))).most_common():
-        usual.setdefault(folded(word), word)
-    return np.array([usual[folded(word)] for word in distinct])[positions]
+    usual = {label_key(word): word for word in distinct[np.argsort(counts, kind="stable")]}
+    return np.array([usual[label_key(word)] for word in distinct])[positions]
 
 
 def _letters(text: object) -> str:
-    return re.sub(r"[\s_-]", "", folded(text))
+    return re.sub(r"[\s_-]", "", label_key(text))

@@ -17,14 +17,10 @@ def errors_removed(column: NDArray[Any], y: NDArray[Any]) -> float:
 
     The look-up is made on the even rows and tried on the odd ones, so distinct values earn nothing.
     """
-    if column.dtype.kind in "biuf":
-        ordered = np.sort(column)
-        column = (
-            np.searchsorted(ordered, column) * min(_BINS, len(y) // 8 + 2) // len(y)
-            if len(np.unique(ordered)) > _BINS // 4
-            else column
-        )
-    cells = np.unique(column if column.dtype.kind in "biuf" else column.astype(str), return_inverse=True)[1]
+    numeric = column.dtype.kind in "biuf"
+    distinct, cells = np.unique(column if numeric else column.astype(str), return_inverse=True)
+    if numeric and len(distinct) > (n_bins := min(_BINS, len(y) // 8 + 2)):
+        cells = np.searchsorted(np.sort(cells), cells) * n_bins // len(y)
     classes = np.unique(y, return_inverse=True)[1]
     n_classes, largest = classes.max() + 1, np.bincount(classes).argmax()
     pairs, counts = np.unique(cells[::2] * n_classes + classes[::2], return_counts=True)
@@ -46,10 +42,7 @@ def warn_of_deciding_columns(data: Dataset) -> Dataset:
         return data
     rows = sample_rows(len(data), size)
     sample, y = take_rows(data.X, rows), data.y[rows]
-    if is_frame(sample):
-        columns = [np.asarray(column) for _, column in sample.items()]
-    else:
-        columns = list(dense(sample).T)
+    columns = [np.asarray(column) for _, column in sample.items()] if is_frame(sample) else list(dense(sample).T)
     suspects = [i for i, column in enumerate(columns) if column.dtype.kind not in "biuf"]
     if numeric := sorted(set(range(len(columns))) - set(suspects)):
         suspects += [numeric[i] for i in _best_separated(np.array([columns[i] for i in numeric]), y)]

@@ -12,7 +12,7 @@ from qmal.data.demo import make_demo
 from qmal.data.files import find_sources, read_sources
 from qmal.data.formats.source import Source
 from qmal.data.splits import parts_by_time
-from qmal.data.task import Task
+from qmal.data.task import Task, day_after
 from qmal.errors import QmalError
 
 
@@ -32,12 +32,17 @@ def read_named(named: NamedSet, task: Task, parts: Sequence[int]) -> Dataset:
     if named.benign is not None:
         task = replace(task, benign=named.benign)
     if named.name == "demo":
+        if task.label or task.time or task.group:
+            raise QmalError("demo has its own labels and dates, and no groups. Leave out --label, --time and --group.")
         return replace(make_demo(task), name="demo")
     sources, absent = present_files(named)
     if not sources:
         raise QmalError(f"{named.name} is not in {named.path}. Run `qmal data fetch {named.name}`, or set QMAL_DATA.")
-    if task.test_until and not task.train_until and named.train_until:
-        task = replace(task, train_until=named.train_until)
+    if task.test_until and named.train_until and named.test_until:
+        task = replace(task, train_until=task.train_until or named.train_until)
+        asked, papers = (task.train_until, task.test_until), (named.train_until, named.test_until)
+        if [day_after(period or "") for period in asked] == [day_after(period) for period in papers]:
+            task = task.without_split()
 
     in_paper = [_paper_part(source, named) for source in sources]
     as_paper = not task.train_until and (task.split == "paper" or not (task.split or task.group))

@@ -1,5 +1,6 @@
 """Matches column names as people type them: in any order and letter case, with or without spaces around."""
 
+import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal.data.task import SPLIT_RULES
 from qmal.errors import QmalError
 
 
@@ -49,3 +51,28 @@ def match_columns(wanted: Sequence[Any], found: Sequence[Any]) -> NDArray[np.int
     if missing := [name for name, position in zip(wanted, positions, strict=True) if position is None]:
         raise QmalError(f"the data lacks {len(missing):,} of the {len(wanted):,} columns needed: {quoted(missing)}.")
     return np.array(positions, dtype=np.intp)
+
+
+def listed_columns(
+    titles: Sequence[str], entries: Sequence[str], option: str, table: str, optional: bool = False
+) -> set[int]:
+    """Find the columns of --drop or --keep. An entry is a name or, failing that, names between commas."""
+    positions = defaultdict(list)
+    for position, title in enumerate(titles if entries else ()):
+        positions[folded(title)].append(position)
+    found: set[int] = set()
+    for entry in entries:
+        for name in [entry] if folded(entry) in positions else filter(str.strip, entry.split(",")):
+            alike = positions.get(folded(name), [])
+            if not alike and not optional:
+                raise no_such_column(titles, name, option, table)
+            found.update([at for at in alike if titles[at] == name.strip()] or alike)
+    return found
+
+
+def no_such_column(titles: Sequence[str], name: str, option: str, table: str) -> QmalError:
+    by_fold = {folded(title): title for title in titles}
+    close = difflib.get_close_matches(folded(name), by_fold, n=1)
+    hint = f'Did you mean "{by_fold[close[0]]}"?' if close else f"Its columns are {quoted(titles)}."
+    rules = f" It also takes {', '.join(SPLIT_RULES[:-1])}." if option == "--split" else ""
+    return QmalError(f'{table} has no column "{name}" for {option}.{rules} {hint}')

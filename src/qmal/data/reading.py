@@ -11,6 +11,7 @@ from qmal.data.files import find_sources, read_sources, with_features
 from qmal.data.labels import apply_classes, choose_classes, labelled_rows
 from qmal.data.leaks import warn_of_deciding_columns
 from qmal.data.named import read_named
+from qmal.data.names import listed_columns
 from qmal.data.splits import divide, part_of
 from qmal.data.task import Label, Task
 from qmal.errors import QmalError, UsageError
@@ -120,7 +121,10 @@ def _in_classes(data: Dataset, trained: Task) -> Dataset:
 def _against(train: Dataset, test: Dataset | StrPath) -> Split:
     if isinstance(test, Dataset):
         test = test if train.feature_names is None else with_features(test, train.feature_names)
-        test = _in_classes(test, train.task)
+        merged = test.task.singled_out is not None or test.task.benign is not None  # Then it is 0 and 1 already.
+        test = apply_classes(
+            replace(test, task=Task()) if merged else test, replace(train.task, positive=None, singled_out=None)
+        )
     else:
         test = read_scoring(test, train.task, feature_names=train.feature_names, labelled=True)
     if test.X.shape[1] != train.X.shape[1]:
@@ -130,13 +134,24 @@ def _against(train: Dataset, test: Dataset | StrPath) -> Split:
 
 def _read_labelled(source: StrPath, task: Task, parts: Sequence[int], *, whole: bool) -> Dataset:
     named = find_named(source)
-    data = labelled_rows(_read_raw(source, task, parts))
+    data = _without_dropped(labelled_rows(_read_raw(source, task, parts)))
     data = replace(data, task=replace(data.task, split_for=named.name if named else ""))
     if task.top_classes and not whole:
         data = divide(data)
     ranked = data.division.parts == TRAIN if data.division and not whole else slice(None)
     data = choose_classes(data, ranked)
     return data if named else warn_of_deciding_columns(data)
+
+
+def _without_dropped(data: Dataset) -> Dataset:
+    """Apply --drop to arrays. A table with a header has lost those columns already."""
+    if not data.task.drop or data.task.label_column:
+        return data
+    if data.feature_names is None:
+        raise QmalError(f"--drop needs named columns, and {data.name} has none.")
+    dropped = listed_columns(data.feature_names, data.task.drop, "--drop", data.name)
+    data = replace(data, set_aside=tuple((data.feature_names[at], "--drop") for at in sorted(dropped)))
+    return with_features(data, [name for at, name in enumerate(data.feature_names or ()) if at not in dropped])
 
 
 def _read_raw(

@@ -15,6 +15,7 @@ from qmal.data.leaks import errors_removed, sample_rows
 from qmal.errors import QmalError
 
 DATE, ROW_NUMBER, LABEL = "a date", "a row number", "another label"
+VERDICT, FAMILY, KIND = range(3)  # names such as `label`, `family` and `category`
 
 _VERDICTS = "|".join(sorted((MALWARE_WORDS | BENIGN_WORDS) - {"mal", "ben", "bad", "good", "normal", "safe"}))
 # These match a whole name, written as `_spaced` gives it.
@@ -49,9 +50,19 @@ _ANY = re.compile(
 
 
 def label_rank(name: str) -> int | None:
-    """Return 0 for a usual name of the label, 1 for a family's, 2 for one that only may be a label."""
+    """Return VERDICT, FAMILY or KIND, if the name is one that labels go by."""
     spaced = _spaced(name)
     return next((rank for rank, known in enumerate((_LABEL, _FAMILY, _KIND)) if known.fullmatch(spaced)), None)
+
+
+def holds_classes(column: Column) -> bool:
+    """Tell whether a column such as `type` is a label, when it may as well be the file's type."""
+    words = {cell.lower() for cell in column.sample}
+    return bool(words & (BENIGN_WORDS | MALWARE_WORDS)) or _spaced(column.name).endswith("category")
+
+
+def holds_measurements(column: Column) -> bool:
+    return cells.looks_numeric(column) and any(re.search(r"[.,]0*[1-9]", cell) for cell in column.sample)
 
 
 def says_first_seen(name: str) -> bool:
@@ -86,7 +97,8 @@ def _reason_for_numbers(name: str, values: NDArray[Any], y: NDArray[Any] | None)
         if _HASH.fullmatch(name) and " " not in name and n_distinct > 0.9 * len(filled):
             return "a hash"
     if (_SEEN.fullmatch(name) or _WHEN.fullmatch(name)) and dates_from_numbers(values) is not None:
-        return DATE if "date" in name or not 30000 <= filled.max() <= 60000 else None
+        # A spreadsheet's day count could as well be a duration, so it needs a plainer name than `time`.
+        return DATE if "date" in name or _SEEN.fullmatch(name) or not 30000 <= filled.max() <= 60000 else None
     if whole and n_distinct > 1 and label_rank(name) is not None:
         plain = _LABEL.fullmatch(name) and name != "y"
         return LABEL if (plain and not flag) or (y is None and plain) or _tells(values, y) else None
@@ -122,7 +134,7 @@ def _reason_for_text(name: str, column: Column, y: NDArray[Any] | None) -> str |
     if _DETECTIONS.fullmatch(name) and mostly(re.compile(r"\d+ ?/ ?\d+").fullmatch):
         return "an antivirus count"
     rank = label_rank(name)
-    if rank in (0, 1) or ((rank == 2 or _DETECTIONS.fullmatch(name)) and _tells(cells.words(column), y)):
+    if rank in (VERDICT, FAMILY) or ((rank == KIND or _DETECTIONS.fullmatch(name)) and _tells(cells.words(column), y)):
         return LABEL
     return LABEL if distinct & {"benign", "goodware"} else None
 

@@ -1,5 +1,6 @@
 """Named columns as a file holds them, before any is known as label or feature."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -8,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qmal.data.cells import Column, as_text, is_number_type, looks_numeric
+from qmal.data.cells import Column, as_text, is_number_type, looks_numeric, numbers
+from qmal.data.formats.source import Source
 from qmal.data.names import find_columns, quoted
+from qmal.data.roles import VERDICT, label_rank
 from qmal.errors import QmalError
 
 Key = TypeVar("Key")
@@ -76,11 +79,33 @@ def without_legends(sheets: dict[Key, Sheet]) -> dict[Key, Sheet]:
     return {key: sheet for key, sheet in sheets.items() if any(map(looks_numeric, sheet))} or sheets
 
 
+def labelled_by_file_name(sheets: dict[Source, Sheet]) -> dict[Source, Sheet]:
+    """Give benign.csv and malware.csv a label column, if they have none."""
+    labels = [_class_in_name(source) for source in sheets]
+    if set(labels) != {"benign", "malware"} or any(label_rank(n) == VERDICT for s in sheets.values() for n in s.names):
+        return sheets
+    return {
+        source: replace(
+            sheet,
+            names=[*sheet.names, "label"],
+            arrays=[*sheet.arrays, pa.chunked_array([[label] * len(sheet)], pa.large_string())],
+        )
+        for (source, sheet), label in zip(sheets.items(), labels, strict=True)
+    }
+
+
+def _class_in_name(source: Source) -> str | None:
+    words = set(re.findall("[a-z]+", source.short_name.lower()))
+    benign, malware = bool(words & {"benign", "goodware"}), bool(words & {"malware", "malicious"})
+    return None if benign == malware else "benign" if benign else "malware"
+
+
 def join_sheets(sheets: Sequence[Sheet], name: str) -> Sheet:
     """Stack sheets that have the same columns, in any order."""
     first = sheets[0]
     if len(sheets) == 1:
         return first
+    sheets = [_with_decimal_points(sheet) for sheet in sheets]
     aligned = []
     for sheet in sheets:
         for one, other in ((sheet, first), (first, sheet)):
@@ -96,9 +121,23 @@ def join_sheets(sheets: Sequence[Sheet], name: str) -> Sheet:
         owner = max(0, int(np.searchsorted(starts, row, side="right")) - 1)
         return sheets[owner].locate(int(row - starts[owner]))
 
-    marks = {sheet.decimal_mark for sheet in sheets}
     arrays = [_stack(pieces) for pieces in zip(*aligned, strict=True)]
-    return Sheet(name, first.names, arrays, locate, marks.pop() if len(marks) == 1 else None)
+    return Sheet(name, first.names, arrays, locate)
+
+
+def _with_decimal_points(sheet: Sheet) -> Sheet:
+    """Read a sheet's numbers by its own decimal mark, before it is joined to sheets with another."""
+    if sheet.decimal_mark == ".":
+        return sheet
+    arrays = list(sheet.arrays)
+    for position, column in enumerate(sheet):
+        if (
+            column.array.type == pa.large_string()
+            and looks_numeric(column)
+            and re.search("[.,]", "".join(column.distinct[0]))
+        ):
+            arrays[position] = pa.chunked_array([numbers(column)])
+    return replace(sheet, arrays=arrays, decimal_mark=".")
 
 
 def _stack(pieces: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:

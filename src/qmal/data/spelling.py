@@ -1,6 +1,7 @@
 """How people write numbers and missing cells."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 # In a column of words only the first two are missing: "None" and "NA" can be categories there.
@@ -8,7 +9,7 @@ MISSING_MARKS = ("", "?")
 MISSING_NUMBERS = (*MISSING_MARKS, "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "-")
 _MISSING = frozenset(mark.lower() for mark in MISSING_NUMBERS) | {"\\n", "--", "\N{EN DASH}", "\N{EM DASH}"}
 
-_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
+_SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}"
 _PATTERNS = {
     mark: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}([{other}{_SPACES}])\d{{3}}(?:\1\d{{3}})*)(?:\{mark}\d*)?|\{mark}\d+)"
@@ -18,12 +19,15 @@ _PATTERNS = {
     for mark, other in (".,", ",.")
 }
 _WORDS = {"true": 1.0, "false": 0.0, "inf": float("inf"), "infinity": float("inf"), "-inf": -float("inf")}
+_ACCOUNTANTS_MINUS = re.compile(r"\((\d.*)\)|(\d.*)-")
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
 
 
 def read_number(cell: str, decimal_mark: str) -> float | None:
     """Return a cell's number, NaN if it is missing, or None if it is no number under this decimal mark."""
-    cell = cell.strip().lower().replace("\N{MINUS SIGN}", "-")
+    cell = unicodedata.normalize("NFKC", cell).strip().lower().replace("\N{MINUS SIGN}", "-")
+    if negative := _ACCOUNTANTS_MINUS.fullmatch(cell):
+        cell = f"-{negative[1] or negative[2]}"
     if cell in _MISSING:
         return float("nan")
     if cell in _WORDS:

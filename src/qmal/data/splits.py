@@ -21,7 +21,8 @@ def divide(data: Dataset) -> Dataset:
         return data
     rule = "time" if task.train_until or task.test_until else task.split
     if rule is None:
-        rule = "group" if task.group else "paper" if given else "time" if _has_periods(data) else "stratified"
+        own = "paper" if given else "time" if _has_periods(data) else "stratified"
+        rule = "group" if task.group else "time" if task.time else own
     if rule == "time":
         return _by_time(data)
     if rule == "group" and data.groups is None:

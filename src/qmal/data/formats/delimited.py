@@ -2,10 +2,11 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,7 @@ from qmal.errors import QmalError
 from qmal.threads import thread_count
 
 _SAMPLE_LINES, _SAMPLE_BYTES = 200, 1 << 18
+_TEXT, _NUMBER, _FLAG = pa.large_binary(), pa.float64(), pa.uint8()
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 Record = tuple[int, list[str]]  # the line on which a row ends, and its cells
@@ -83,22 +85,25 @@ def decoded(line: str) -> str:
 
 def read_rows(source: Source, layout: Layout, task: Task) -> Sheet:
     lines = first_lines(source, layout.start_line)
-    sample = [row for _, row in _sample(lines[layout.start_line :], layout) if len(row) == len(layout.names)]
-    if not any(line.strip() for line in lines[layout.start_line :]) and len(lines) < layout.start_line + _SAMPLE_LINES:
+    offset, lines = sum(map(len, lines[: layout.start_line])), lines[layout.start_line :]
+    if len(lines) < _SAMPLE_LINES and not "".join(lines).strip():
         raise QmalError(f"{source} has no rows.")
-    offset = sum(map(len, lines[: layout.start_line]))
-    for types in _guess_types(sample, layout, task):
-        try:
-            table = _parse(source, offset, layout, types, row_bytes=len(lines[-1]))
-            break
-        except pa.ArrowInvalid as error:
-            if "conversion error" not in str(error):
-                _check_rows(source, layout)
-                raise QmalError(f"{source} cannot be read as a table: {str(error)[:200]}") from None
-    check_limit(source, table.num_rows, MAX_ROWS, "rows")
-    arrays = [as_text(array) if array.type == pa.large_binary() else array for array in table.columns]
-    if any(a.type == pa.large_string() and pc.any(pc.match_substring_regex(a, "[\r\n]")).as_py() for a in arrays):
+    # Arrow knows neither padding before a quote, nor columns aligned by spaces, nor ARFF's comments.
+    by_hand = f"{re.escape(layout.delimiter)} +{layout.quote}" if layout.delimiter != " " else "  |^ "
+    if re.search(by_hand + "|^%" * (layout.comment == "%"), "".join(lines), re.MULTILINE):
         _check_rows(source, layout)
+        columns = zip(*(row for _, row in _scan(source, layout)), strict=True)
+        arrays = [pa.chunked_array([column], pa.large_string()) for column in columns]
+        if not arrays:
+            raise QmalError(f"{source} has no rows.")
+    else:
+        sample = [row for _, row in _sample(lines, layout) if len(row) == len(layout.names)]
+        table = _parse_widening(source, offset, layout, _guess_types(sample, layout, task), max(map(len, lines)))
+        check_limit(source, table.num_rows, MAX_ROWS, "rows")
+        arrays = [as_text(array) if array.type == _TEXT else array for array in table.columns]
+        text = (array for array in arrays if array.type == pa.large_string())
+        if any(pc.any(pc.match_substring_regex(array, "[\r\n]")).as_py() for array in text):
+            _check_rows(source, layout)
     blank = blank_cells(arrays[0])
     for array in arrays[1:]:
         blank = blank & blank_cells(array) if blank.any() else blank
@@ -106,6 +111,21 @@ def read_rows(source: Source, layout: Layout, task: Task) -> Sheet:
         filled = pa.array(np.logical_not(blank))
         arrays = [array.filter(filled) for array in arrays]
     return make_sheet(str(source), layout.names, arrays, _locator(source, layout), layout.decimal_mark)
+
+
+def _parse_widening(source: Source, offset: int, layout: Layout, types: list[pa.DataType], row_bytes: int) -> pa.Table:
+    """Where a late cell belies the sample, widen its column; if that keeps happening, all of them."""
+    for attempt in count():
+        try:
+            return _parse(source, offset, layout, types, row_bytes)
+        except pa.ArrowInvalid as error:
+            if not (fault := re.search(r"column #(\d+).*conversion error", str(error))):
+                _check_rows(source, layout)
+                raise QmalError(f"{source} cannot be read as a table: {str(error)[:200]}") from None
+            types[int(fault[1])] = _TEXT
+            if attempt:
+                types = [_TEXT if attempt > 2 else _NUMBER if kind == _FLAG else kind for kind in types]
+    raise AssertionError("unreachable: any cell is text")
 
 
 def _parse(source: Source, offset: int, layout: Layout, types: list[pa.DataType], row_bytes: int) -> pa.Table:
@@ -136,33 +156,33 @@ def _parse(source: Source, offset: int, layout: Layout, types: list[pa.DataType]
         )
 
 
-def _guess_types(sample: list[list[str]], layout: Layout, task: Task) -> Iterator[list[pa.DataType]]:
-    """Yield ever safer types to try: the sample's, then without flags, then text, which cannot fail."""
-    text, number, flag = pa.large_binary(), pa.float64(), pa.uint8()
+def _guess_types(sample: list[list[str]], layout: Layout, task: Task) -> list[pa.DataType]:
     verbatim = {folded(name) for name in (*task.text_columns, task.group) if name}
-    plain = str.maketrans("", "", f"0123456789+-eE {layout.decimal_mark or '.'}")
-    types = []
-    for name, column in zip(
-        layout.names, zip(*sample, strict=True) if sample else [("text",)] * len(layout.names), strict=True
-    ):
-        cells = set(column).difference(MISSING_NUMBERS)
-        numeric = not any(cell.translate(plain) or "-" in cell.strip()[1:].lower().replace("e-", "") for cell in cells)
-        types.append(text if folded(name) in verbatim or not numeric else flag if cells <= {"0", "1"} else number)
-    types[0] = text  # Its "?" tells a row of missing cells from an empty row.
-    yield types
-    if flag in types:
-        yield [number if kind == flag else kind for kind in types]
-    yield [text] * len(types)
+    plain = re.compile(rf" *[+-]?\d*[{layout.decimal_mark or '.'}]?\d+([eE][+-]?\d+)? *")
+
+    def guess(position: int) -> pa.DataType:
+        cells = {row[position] for row in sample}.difference(MISSING_NUMBERS)
+        if folded(layout.names[position]) in verbatim or not cells or not all(map(plain.fullmatch, cells)):
+            return _TEXT
+        return _FLAG if cells <= {"0", "1"} else _NUMBER
+
+    # Only text keeps the "?" that tells a row of missing cells from an empty row.
+    return [_TEXT, *map(guess, range(1, len(layout.names)))]
 
 
-def _records(lines: Iterable[str], layout: Layout, *, strict: bool = False) -> Iterator[Record]:
+def _records(lines: Iterable[str], layout: Layout) -> Iterator[Record]:
     """Yield the rows that are neither blank nor comments."""
     reader = csv.reader(
-        map(decoded, lines), delimiter=layout.delimiter, quotechar=layout.quote, escapechar=layout.escape, strict=strict
+        map(decoded, lines),
+        delimiter=layout.delimiter,
+        quotechar=layout.quote,
+        escapechar=layout.escape,
+        skipinitialspace=True,
     )
     for row in reader:
-        comment = row and layout.names and row[0].startswith(layout.comment) and len(row) != len(layout.names)
-        if not is_blank(row) and not comment:
+        commented = bool(row and layout.names) and row[0].startswith(layout.comment)
+        # In CSV, which has no comments of its own, a full row that starts with # is a row.
+        if not is_blank(row) and not (commented and (layout.comment == "%" or len(row) != len(layout.names))):
             yield reader.line_num, row
 
 
@@ -177,27 +197,23 @@ def _sample(lines: list[str], layout: Layout) -> list[Record]:
 
 def _fit(lines: list[str], delimiter: str) -> tuple[float, int]:
     """Score a delimiter by the share of lines that it cuts into the same number of cells."""
-    widths = (
-        [len(row) for _, row in _sample(lines, Layout([], 0, delimiter))]
-        if any(delimiter in line for line in lines)
-        else []
-    )
-    width, count = (
-        Counter(width for width in reversed(widths) if width > 1).most_common(1)[0]
-        if max(widths, default=0) > 1
-        else (0, 0)
-    )
-    share = count / max(1, len(widths))
-    return (share / 2 if delimiter == " " else share) if share > 0.25 else 0, 0 if delimiter in ", " else width
+    if not any(delimiter in line for line in lines):
+        return 0, 0
+    widths = [len(row) for _, row in _sample(lines, Layout([], 0, delimiter))]
+    width, n_alike = max(Counter(widths).items(), key=lambda pair: (pair[0] > 1, pair[1], pair[0]), default=(1, 0))
+    if width == 1 or n_alike <= len(widths) / 4:
+        return 0, 0
+    # Spaces and commas also occur inside cells, so they yield to a delimiter that fits as well.
+    return n_alike / len(widths) / (2 if delimiter == " " else 1), 0 if delimiter in ", " else width
 
 
-def _scan(source: Source, layout: Layout, *, strict: bool = False) -> Iterator[Record]:
+def _scan(source: Source, layout: Layout) -> Iterator[Record]:
     """Go through the whole file slowly, to find a line number for a message."""
     with source.open() as file:
         lines = islice(io.TextIOWrapper(file, "latin-1", newline=""), layout.start_line, None)
         line = layout.start_line
         try:
-            for end, row in _records(lines, layout, strict=strict):
+            for end, row in _records(lines, layout):
                 line = layout.start_line + end
                 yield line, row
         except csv.Error:

@@ -17,7 +17,7 @@ from qmal.data.dataset import TEST, TRAIN
 from qmal.data.limits import MAX_BYTES, check_limit
 from qmal.errors import QmalError
 
-_PERIOD = re.compile(r"(?<![0-9A-Za-z])((?:199|20[0-4])\d)(?:[-_/](0[1-9]|1[0-2]))?(?![0-9])")
+_PERIOD = re.compile(r"(?<![0-9A-Za-z])((?:199|20[0-4])\d)(?:[-_/](0[1-9]|1[0-2])(?:-([0-2]\d|3[01]))?)?(?![0-9])")
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,9 @@ class Source:
 
     @property
     def period(self) -> np.datetime64 | None:
-        match = _PERIOD.search(self.short_name)
-        return match and np.datetime64(f"{match[1]}-{match[2] or '01'}", "s")  # type: ignore[return-value]
+        if not (match := _PERIOD.search(self.short_name)):
+            return None
+        return np.datetime64(f"{match[1]}-{match[2] or '01'}", "s") + np.timedelta64(int(match[3] or 1) - 1, "D")
 
     @property
     def part(self) -> int | None:

@@ -1,5 +1,6 @@
 """Parquet files and workbooks, whose cells come with their types."""
 
+import warnings
 import zipfile
 from typing import Any
 
@@ -39,7 +40,8 @@ def read_workbook(source: Source) -> Sheet:
     """Read the visible worksheets that hold numbers. Several must have the same columns."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-    with source.open() as file, source.reporting_damage("a workbook", CalamineError):
+    with source.open() as file, source.reporting_damage("a workbook", CalamineError), warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a default about merged cells, which are not used
         if zipfile.is_zipfile(file):
             check_archive(source, zipfile.ZipFile(file))
         file.seek(0)
@@ -59,16 +61,16 @@ def read_workbook(source: Source) -> Sheet:
 def _worksheet(name: str, rows: dict[int, list[Any]]) -> Sheet:
     grid, numbers = list(rows.values()), list(rows)
     names, start = find_header([[_text(cell) for cell in row] for row in grid[:50]], len(grid[0]))
-    arrays = [_array(column[start:]) for column in zip(*grid, strict=True)]
     mark = shown_decimal_mark(cell for row in grid[start : start + 200] for cell in row if isinstance(cell, str))
+    arrays = [_array(column[start:], mark or ".") for column in zip(*grid, strict=True)]
     return make_sheet(name, names, arrays, lambda row: f"{name}, row {numbers[max(0, start + row)]:,}", mark)
 
 
-def _array(column: tuple[Any, ...]) -> pa.ChunkedArray:
+def _array(column: tuple[Any, ...], decimal_mark: str) -> pa.ChunkedArray:
     if all(type(cell) in (int, float) or cell == "" for cell in column):
         return pa.chunked_array([[None if cell == "" else float(cell) for cell in column]], pa.float64())
-    return pa.chunked_array([[_text(cell) for cell in column]], pa.large_string())
+    return pa.chunked_array([[_text(cell, decimal_mark) for cell in column]], pa.large_string())
 
 
-def _text(cell: Any) -> str:
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
+def _text(cell: Any, decimal_mark: str = ".") -> str:
+    return repr(cell).removesuffix(".0").replace(".", decimal_mark) if isinstance(cell, float) else str(cell).strip()

@@ -1,0 +1,89 @@
+import json
+
+import pytest
+
+from qmal import QmalError
+from qmal.data import Task, read_data, read_scoring, read_training, split_data
+from qmal.errors import UsageError
+
+
+@pytest.fixture
+def labelled(write):
+    def save(labels, column="label", name="table.csv"):
+        return write(f"a,{column}\n" + "".join(f"{row},{label}\n" for row, label in enumerate(labels.split("|"))), name)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("labels", "column", "y", "positive"),
+    [
+        ("0|1", "label", [0, 1], 1),
+        ("-1|+1", "label", [-1, 1], 1),
+        ("False|TRUE", "is_malware", [False, True], True),
+        ("B|S", "class", ["B", "S"], "S"),
+        ("goodware|malware", "Label", ["goodware", "malware"], "malware"),
+        ("Malicious|legitimate", "class", ["Malicious", "legitimate"], "Malicious"),
+        ("benign|trojan", "class", ["benign", "trojan"], "trojan"),
+        ("0|1", "legitimate", [0, 1], 0),
+        ("no|yes", "is_benign", ["no", "yes"], "no"),
+        ("0|1|-1||?|NA", "label", [0, 1], 1),
+        ("benign|malware|malware|Malware |malware.|?", "label", ["benign"] + ["malware"] * 4, "malware"),
+        ("benign|malware|unknown|None", "label", ["benign", "malware", "unknown", "None"], None),
+        ("benign|zbot|emotet", "family", [0, 1, 1], 1),
+        ("0|1|2", "class", [0, 1, 2], None),
+    ],
+)
+def test_labels_and_the_malware_class(labelled, labels, column, y, positive):
+    data = read_data(labelled(labels, column))
+    assert data.y.tolist() == y and data.positive == positive
+
+
+def test_unlabelled_rows_are_counted(labelled):
+    assert read_data(labelled("0|1|-1||?")).notes == ("Set aside 3 rows without a label.",)
+
+
+@pytest.mark.parametrize("labels", ["1|2", "A|B", "0|2"])
+def test_an_unclear_pair_needs_positive(labelled, labels):
+    with pytest.raises(QmalError, match="--positive"):
+        read_data(labelled(labels))
+    assert str(read_data(labelled(labels), positive=labels[0].lower()).positive) == labels[0]
+
+
+def test_positive_sets_one_class_against_the_rest(labelled):
+    data = read_data(labelled("x|y|z"), positive="y")
+    assert data.y.tolist() == split_data(data, test=data).test.y.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "later", "y"),
+    [
+        (("B|S", "class"), ("1|0", "label"), ["S", "B"]),
+        (("0|1", "legitimate"), ("1|0", "label"), [0, 1]),
+        (("0|1", "label"), ("1|0", "legitimate"), [0, 1]),
+        (("0|1", "label"), ("zbot|Benign|emotet", "family"), [1, 0, 1]),
+        (("benign|zbot|emotet", "family"), ("newcomer|newcomer", "family"), [1, 1]),
+        (("benign|zbot|emotet", "family"), ("1|0", "label"), [1, 0]),
+        (("-1|1", "label"), ("1|0|-1", "label"), [1, -1]),
+        (("x|y|z", "class"), ("X|w", "class"), ["x", "w"]),
+    ],
+)
+def test_later_labels_are_read_in_the_trained_classes(labelled, trained_on, later, y):
+    task = read_training(labelled(*trained_on), Task()).task
+    assert read_scoring(labelled(*later, "later.csv"), task, feature_names=["a"], labelled=True).y.tolist() == y
+
+
+def test_foreign_labels_are_refused(labelled):
+    task = read_training(labelled("0|1"), Task()).task
+    with pytest.raises(QmalError, match='labels "cat", "dog"'):
+        read_scoring(labelled("cat|dog"), task, feature_names=["a"], labelled=True)
+
+
+def test_a_task_survives_json_and_refuses_nonsense(labelled):
+    task = read_training(labelled("benign|zbot|emotet"), Task(keep=("a",))).task
+    assert Task.from_dict(json.loads(json.dumps(task.to_dict()))) == task
+    for stored in ({"label": 3}, {"classes": [[1]]}, {"surprise": 1}, {"train_until": "soon"}, [1]):
+        with pytest.raises(QmalError, match="not valid"):
+            Task.from_dict(stored)
+    with pytest.raises(UsageError, match="must be later"):
+        Task(train_until="2014", test_until="2014-06")

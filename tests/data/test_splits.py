@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.sparse import csr_array
+
+from qmal import QmalError
+from qmal.data import (
+    MappedRows,
+    Task,
+    describe,
+    holdout_rows,
+    read_data,
+    read_scoring,
+    read_split,
+    read_training,
+    row_hashes,
+    split_data,
+)
+
+MONTHS = np.repeat(np.arange("2020-01", "2020-11", dtype="datetime64[M]"), 20)
+
+
+@given(arrays(np.float32, (5, 3), elements=st.floats(width=32)))
+def test_a_hash_depends_on_the_values_alone(X):
+    written = np.array([[float(str(cell)) for cell in row] for row in X])
+    for form in (
+        written,
+        csr_array(X),
+        pd.DataFrame(X),
+        MappedRows([X[:2], X[2:]]),
+        np.asfortranarray(X),
+        X.astype(object),
+    ):
+        np.testing.assert_array_equal(row_hashes(form), row_hashes(X))
+
+
+def test_hashes_are_pinned_because_model_files_store_them():
+    assert row_hashes(np.array([[1, 0, 2.5], [np.nan, -0.0, -3]])).tolist() == [
+        8408799662958237723,
+        13456340025828994926,
+    ]
+    assert row_hashes(pd.DataFrame({"a": [1, 1], "b": ["UPX", None]})).tolist() == [
+        15975387404111162514,
+        5085207552623379332,
+    ]
+
+
+def test_different_rows_of_flags_get_different_hashes():
+    flags = np.arange(1 << 16)[:, None] >> np.arange(16) & 1
+    assert len(np.unique(row_hashes(flags))) == len(flags)
+    np.testing.assert_array_equal(row_hashes(flags.astype(bool)), row_hashes(flags))
+
+
+@given(arrays(np.int8, st.tuples(st.integers(0, 60), st.just(3)), elements=st.integers(0, 3)), st.randoms())
+def test_holdout_keeps_equal_rows_together_and_every_class_in_training(rows, random):
+    X, y = rows[:, :2], rows[:, 2]
+    held = holdout_rows(X, y, share=0.2)
+    assert not set(map(tuple, X[held])) & set(map(tuple, X[~held]))
+    assert set(y[~held]) == set(y)
+    order = random.sample(range(len(y)), len(y))
+    np.testing.assert_array_equal(holdout_rows(X[order], y[order], share=0.2), held[order])
+
+
+def test_holdout_takes_its_share_of_each_class_or_the_latest_months(table):
+    X, y = table[["a"]], np.arange(200) < 50
+    assert np.bincount(y[holdout_rows(X, y, share=0.2)]).tolist() == [30, 10]
+    held = holdout_rows(X, table.label, share=0.25, time=MONTHS)
+    np.testing.assert_array_equal(held, np.datetime64("2020-08") <= MONTHS)
+
+
+def test_splits_by_time(write, table):
+    path = write(table.assign(date=MONTHS.astype(str)).sample(frac=1, random_state=0))
+    assert read_split(path, Task()).description == "by time, 2020-01 to 2020-08 against 2020-09 to 2020-10"
+    task = Task(train_until="2020-03", test_until="2020-05")
+    split = read_split(path, task)
+    assert (len(split.train), len(split.test), len(read_training(path, task))) == (60, 40, 60)
+    assert len(read_training(path, Task())) == 200
+    stored = split.train.task
+    assert len(read_scoring(path, stored, feature_names=["a"], labelled=True)) == 200
+    assert len(read_scoring(path, stored.merged(Task(train_until="2020-09")), feature_names=["a"], labelled=True)) == 20
+    with pytest.raises(QmalError, match=r"no test rows. Its dates run from 2020-01 to 2020-10"):
+        read_split(path, Task(train_until="2021"))
+
+
+def test_dates_that_part_the_classes_are_an_error(write, table):
+    with pytest.raises(QmalError, match="leaves only the class"):
+        read_split(write(table.assign(date=np.where(table.label, "2021-01", "2020-01"))), Task())
+
+
+def test_splits_by_group_column_and_second_file(write, table):
+    path = write(table.assign(author=np.arange(200) // 7, side=["train", "train", "test", "test"] * 50))
+    split = read_split(path, Task(group="author", drop=("side",)))
+    assert not set(split.train.groups) & set(split.test.groups) and 30 <= len(split.test) <= 50
+    assert split.train.feature_names == ("a", "b")
+    assert len(read_split(path, Task(split="side")).test) == 100
+    summary = describe(read_split(write(table[:150]), Task(), write(table[140:].iloc[:, ::-1], "test.csv")))
+    assert (summary.rows, summary.test_rows_in_training) == (210, 10)
+
+
+def test_top_classes_come_from_the_training_rows(write, table):
+    families = ["x", "y"] * 70 + ["z"] * 20 + ["z", "z", "z", "x"] * 10
+    families[:100:2] = ["w"] * 50
+    path = write(table.assign(label=families, date=MONTHS.astype(str)))
+    for split in (read_split(path, Task(top_classes=3)), split_data(read_data(path, top_classes=3))):
+        assert split.train.task.classes == ("w", "x", "y") and split.test.y.tolist() == ["x"] * 10
