@@ -14,7 +14,10 @@ from qmal.simulate.tape.engine import TapeEngine
 
 METHODS = ("auto", "contraction", "statevector")
 
-_PRODUCTS_AN_AMPLITUDE = 3
+# The state vector's time, in terms of a contraction's tape: fitted to measurements of both.
+_TERMS_A_ROW, _TERMS_A_TURN, _TERMS_AN_AMPLITUDE = 3000, 40, 2
+_PRODUCTS_A_TERM = 5
+_QUICK_PRODUCTS = 500_000
 
 
 @lru_cache(maxsize=8)
@@ -40,8 +43,13 @@ def choose_engine(circuit: Circuit, noise: Noise, method: str) -> tuple[str, Eng
 
 
 def _cheaper(circuit: Circuit) -> tuple[str, Engine]:
+    """Plan a contraction only as far as it could still beat the state vector."""
     state_vector = StateVectorEngine(circuit)
+    n_terms = _TERMS_A_ROW + _TERMS_A_TURN * len(state_vector.turns) + _TERMS_AN_AMPLITUDE * state_vector.work
+    # Planning lists several products for each term that it keeps. That margin is given only where it costs little.
+    budget = min(_PRODUCTS_A_TERM * n_terms, n_terms + _QUICK_PRODUCTS, MAX_PRODUCTS)
     with suppress(TooCostly):
-        budget = min(_PRODUCTS_AN_AMPLITUDE * state_vector.work + 1000, MAX_PRODUCTS)
-        return "contraction", TapeEngine(cached_plan(circuit, Noise(), budget))
+        tape = cached_plan(circuit, Noise(), budget)
+        if len(tape.left) <= n_terms:
+            return "contraction", TapeEngine(tape)
     return "statevector", state_vector

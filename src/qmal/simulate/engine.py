@@ -40,4 +40,5 @@ class Engine(Protocol):
         self, X: Floats, weights: NDArray[np.float64], cotangent: Floats
     ) -> tuple[NDArray[np.float64], Floats]: ...
 
-    def stepper(self, *, input_gradient: bool) -> Stepper: ...
+    def stepper(self, *, input_gradient: bool, n_columns: int | None = None) -> Stepper:
+        """Only amplitude encoding leaves the inputs' `n_columns` open. By default it has one for each amplitude."""

@@ -1,7 +1,9 @@
 """Runs the steps, and last of all writes the tree out as a tape that yields every <Z_i>."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from qmal.circuits.circuit import Circuit
 from qmal.circuits.noise import Noise
 from qmal.errors import QmalError
 from qmal.simulate.contraction.join import Node, OverBudget, join_all
-from qmal.simulate.contraction.network import Tensor, build_network
+from qmal.simulate.contraction.network import build_network
 from qmal.simulate.contraction.order import choose_order
 from qmal.simulate.contraction.regroup import regroup
 from qmal.simulate.tape.record import ONE, Leaves, Recorder, Slots, Tape
@@ -21,6 +23,8 @@ MAX_PRODUCTS = 12_000_000
 
 # The sparse cost of cotengra's order is rarely this far below its dense cost, so beyond it we do not try.
 _MAX_SPARSITY = 30
+# In two-qubit gates a wire.
+_SHORTEST_ENDING = 5
 
 
 class TooCostly(QmalError):
@@ -29,21 +33,34 @@ class TooCostly(QmalError):
 
 def plan_contraction(circuit: Circuit, noise: Noise, budget: int = MAX_PRODUCTS) -> Tape:
     """Return a tape whose results are <Z> on the circuit's measured wires."""
-    recorder = Recorder(Leaves(circuit.n_inputs, circuit.n_weights, circuit.n_outputs))
-    root = _contract(*build_network(circuit, noise, recorder), budget)
+    # A circuit costs no less than its ending, and a short ending shows that far sooner.
+    for ending in _endings(circuit):
+        _contract(ending, noise, budget)
+    recorder, root = _contract(circuit, noise, budget)
     regroup(root)
     weighted_sum = recorder.finish(_record(root, recorder))
     return simplify(transpose(weighted_sum, np.full(len(root.entries), ONE), recorder.leaves.seeds))
 
 
-def _contract(tensors: list[Tensor], sizes: list[int], budget: int) -> Node:
+def _endings(circuit: Circuit) -> Iterator[Circuit]:
+    """Yield ever longer endings of a deep circuit."""
+    starts = [number for number, operation in enumerate(circuit.operations) if len(operation.wires) == 2]
+    length = _SHORTEST_ENDING * circuit.n_qubits
+    while 1.4 * length <= len(starts):
+        yield replace(circuit, operations=circuit.operations[starts[-length] :])
+        length *= 3
+
+
+def _contract(circuit: Circuit, noise: Noise, budget: int) -> tuple[Recorder, Node]:
+    recorder = Recorder(Leaves(circuit.n_inputs, circuit.n_weights, circuit.n_outputs))
+    tensors, sizes = build_network(circuit, noise, recorder)
     pairs, log_cost = choose_order(tensors, sizes)
     if log_cost <= math.log10(budget * _MAX_SPARSITY):
         with suppress(OverBudget):
-            return join_all(tensors, sizes, pairs, budget)
+            return recorder, join_all(tensors, sizes, pairs, budget)
     raise TooCostly(
-        f"this circuit is too costly to contract: an estimated 10^{log_cost:.1f} products a row, against a limit "
-        f"of {budget:,} non-zero ones. Use fewer layers or sparser entanglement."
+        f"this circuit is too costly to contract: an estimated 10^{log_cost:.1f} products a row or more, against a "
+        f"limit of {budget:,} non-zero ones. Use fewer layers or sparser entanglement."
     )
 
 

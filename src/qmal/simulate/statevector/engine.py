@@ -22,9 +22,10 @@ from qmal.threads import map_threads, spans
 MAX_QUBITS = 28
 """A state and its adjoint then take 4 GiB in float32."""
 
-# About five milliseconds. A block that costs more is shared out among the threads by itself.
-_WORK_A_PIECE = 16_000_000
-_WORK_A_ROW = 2_000
+# About ten milliseconds. A block that costs more is shared out among the threads by itself.
+_WORK_A_PIECE = 40_000_000
+# With less work a row, threads lose more in waiting for the GIL between blocks than they gain.
+_LEAST_WORK_IN_THREADS = 6_000
 
 
 def describe_size(circuit: Circuit) -> str:
@@ -89,7 +90,6 @@ class StateVectorEngine:
         return states
 
     def stepper(self, *, input_gradient: bool, n_columns: int | None = None) -> Stepper:
-        """Under amplitude encoding the inputs have `n_columns`, by default one for each amplitude."""
         program = self._matrices.gradient_program if input_gradient else self._matrices.weight_gradient_program
         return self._new_stepper(program, n_columns or 2**self.circuit.n_qubits, np.float32)
 
@@ -112,7 +112,7 @@ class StateVectorEngine:
                 run(stepper, rows)
             return stepper
 
-        n_blocks = _WORK_A_PIECE // (LANES * (self.work + _WORK_A_ROW))
+        n_blocks = _WORK_A_PIECE // (LANES * self.work) if self.work >= _LEAST_WORK_IN_THREADS else 0
         return map_threads(run_piece, spans(len(X), LANES * n_blocks or len(X)))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -35,7 +35,7 @@ class Layout(NamedTuple):
     stages: Slots
     """Rows of (first step, end step, mask that numbers the tiles, count of tiles)."""
     steps: Slots
-    """Rows of (offset of the matrix, mask that numbers a tile's pairs, offsets of a pair's two vectors, count of pairs)."""
+    """Rows of (offset of the matrix, mask that numbers a tile's pairs, offsets within a pair, count of pairs)."""
     start: Slots
     """What each wire adds to an amplitude's offset, before the first step."""
     end: Slots

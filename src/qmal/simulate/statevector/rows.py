@@ -3,6 +3,9 @@
 Arrays of the block have shape (count, LANES), as a tape's do. `places` holds the offsets of the first amplitudes.
 """
 
+import numpy as np
+from numpy.typing import NDArray
+
 from qmal.jit import kernel
 from qmal.simulate.engine import Floats
 from qmal.simulate.lanes import (
@@ -72,6 +75,15 @@ def run_backward(
                 d_amplitudes[amplitude, lane + row] = adjoint[places[amplitude] + row]
         lane += layout.n_rows
     restore_denormals(mode)
+
+
+@kernel
+def copy_amplitudes(states: Floats, n_rows: int, places: Slots, out: NDArray[np.complexfloating]) -> None:
+    """Write the amplitudes at `places` of each row that `states` hold, as far as `out` goes."""
+    for row in range(min(len(out), len(states) * n_rows)):
+        state, lane = states[row // n_rows], row % n_rows
+        for amplitude in range(len(places)):
+            out[row, amplitude] = complex(state[places[amplitude] + lane], state[places[amplitude] + lane + WIDTH])
 
 
 @kernel

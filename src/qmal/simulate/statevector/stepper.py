@@ -1,7 +1,8 @@
 """Step 6: one block of rows, from the inputs through the tape and the states to the values, and back."""
 
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -9,15 +10,17 @@ from numpy.typing import DTypeLike, NDArray
 from qmal.simulate.engine import Floats
 from qmal.simulate.lanes import LANES, aligned_empty
 from qmal.simulate.statevector.layout import Layout
-from qmal.simulate.statevector.rows import run_backward, run_forward
+from qmal.simulate.statevector.rows import copy_amplitudes, run_backward, run_forward
 from qmal.simulate.statevector.vectors import WIDTH
 from qmal.simulate.tape import machine
 from qmal.simulate.tape.program import Program
 from qmal.simulate.tape.record import Slots
-from qmal.threads import map_threads, spans, thread_count
+from qmal.threads import spans, thread_count
 
-# Work is counted in amplitudes visited, at about a third of a nanosecond each with gradient.
-_WORK_A_THREAD = 1_000_000
+# Work is counted in amplitudes visited, at about a quarter of a nanosecond each with gradient.
+_WORK_A_THREAD = 800_000
+_FORWARD_SHARE = 0.3
+_BYTES_IN_CACHE = 2**17
 _MOST_BYTES_KEPT = 2**28
 _MOST_BYTES_IN_THREADS = 2**32
 
@@ -49,6 +52,8 @@ class StateStepper:
         self._places = amplitude_offsets(layout.start, n_amplitudes or 1)
         self._amplitudes, self._d_amplitudes = np.ones((2, len(self._places), LANES), dtype)
         self._inverse_lengths = np.zeros(LANES)
+        self._state_bytes = layout.size * self.inputs.itemsize
+        self._most_threads = min(thread_count(), _MOST_BYTES_IN_THREADS // (2 * self._state_bytes))
         self._kept: Floats | None = None
         self._n_kept = 0
 
@@ -62,7 +67,7 @@ class StateStepper:
         # Zero rows at the end may be in use or not, but they all have the values of the first of them.
         n_rows = min(_count_used(self.inputs) + 1, LANES)
         n_states = LANES // self._layout.n_rows
-        if self._kept is None and n_states * self._layout.size * self.inputs.itemsize <= _MOST_BYTES_KEPT:
+        if self._kept is None and n_states * self._state_bytes <= _MOST_BYTES_KEPT:
             self._kept = self._new_states(n_states)
         self.load()
         self.measure(n_rows)
@@ -91,12 +96,11 @@ class StateStepper:
         def run(numbers: slice) -> None:
             if self._kept is not None:
                 self._prepare(self._kept[numbers], numbers.start, self.values)
-                return
-            state = self._new_states(1)
-            for number in range(numbers.start, numbers.stop):
-                self._prepare(state, number, self.values)
+            else:
+                for _ in self._prepared(numbers, self.values):
+                    pass
 
-        self._share_out(run, n_rows)
+        self._share_out(run, n_rows, _FORWARD_SHARE)
         self._n_kept = 0 if self._kept is None else n_rows
 
     def differentiate(self, n_rows: int) -> None:
@@ -104,20 +108,16 @@ class StateStepper:
         entries, d_entries = self._machine.values, self._machine.cotangent
 
         def run(numbers: slice) -> None:
-            work = self._new_states(2)
-
-            def undo(states: Floats, number: int) -> None:
-                results = d_entries, self._d_amplitudes, number * self._layout.n_rows
-                run_backward(self._layout, entries, self._places, states, self.cotangent, work[1], *results)
-
             if self._kept is not None and n_rows <= self._n_kept:
-                undo(self._kept[numbers], numbers.start)
-                return
-            for number in range(numbers.start, numbers.stop):
-                self._prepare(work[:1], number, self.values[:0])
-                undo(work[:1], number)
+                finals: Iterable[tuple[Floats, int]] = [(self._kept[numbers], numbers.start)]
+            else:
+                finals = self._prepared(numbers, self.values[:0])
+            (adjoint,) = self._new_states(1)
+            for states, number in finals:
+                results = d_entries, self._d_amplitudes, number * self._layout.n_rows
+                run_backward(self._layout, entries, self._places, states, self.cotangent, adjoint, *results)
 
-        self._share_out(run, n_rows)
+        self._share_out(run, n_rows, 1)
         self._n_kept = 0
         d_entries[:, n_rows:] = self._d_amplitudes[:, n_rows:] = 0
         machine.backward(self._machine)
@@ -130,17 +130,20 @@ class StateStepper:
 
     def read_states(self, places: Slots, out: NDArray[np.complexfloating]) -> None:
         """Write the final amplitudes at `places` of the first `len(out)` rows."""
-        n_rows = self._layout.n_rows
 
         def run(numbers: slice) -> None:
-            state = self._new_states(1)
-            for number in range(numbers.start, numbers.stop):
-                self._prepare(state, number, self.values[:0])
-                rows = out[number * n_rows : (number + 1) * n_rows]
-                offsets = places + np.arange(len(rows))[:, None]
-                rows.real, rows.imag = state[0].take(offsets), state[0, WIDTH:].take(offsets)
+            for states, number in self._prepared(numbers, self.values[:0]):
+                copy_amplitudes(states, self._layout.n_rows, places, out[number * self._layout.n_rows :])
 
-        self._share_out(run, len(out))
+        self._share_out(run, len(out), _FORWARD_SHARE)
+
+    def _prepared(self, numbers: slice, values: Floats) -> Iterator[tuple[Floats, int]]:
+        """Yield final states, as many at a time as stay in cache, with the number of the first."""
+        room = self._new_states(min(max(1, _BYTES_IN_CACHE // self._state_bytes), numbers.stop - numbers.start))
+        for number in range(numbers.start, numbers.stop, len(room)):
+            states = room[: numbers.stop - number]
+            self._prepare(states, number, values)
+            yield states, number
 
     def _prepare(self, states: Floats, number: int, values: Floats) -> None:
         lane = number * self._layout.n_rows
@@ -149,13 +152,22 @@ class StateStepper:
     def _new_states(self, count: int) -> Floats:
         return aligned_empty(count * self._layout.size, self._machine.vectors).reshape(count, -1)
 
-    def _share_out(self, run: Callable[[slice], None], n_rows: int) -> None:
+    def _share_out(self, run: Callable[[slice], None], n_rows: int, share_of_work: float) -> None:
         """Run on the states that hold the first `n_rows`. How they are shared out changes no result."""
         n_states = -(-n_rows // self._layout.n_rows)
-        room = _MOST_BYTES_IN_THREADS // (2 * self._layout.size * self.inputs.itemsize)
-        n_threads = max(1, min(n_rows * self._work // _WORK_A_THREAD, room, thread_count()))
-        for _ in map_threads(run, spans(n_states, max(1, -(-n_states // n_threads)))):
-            pass
+        worthwhile = int(n_rows * self._work * share_of_work / _WORK_A_THREAD)
+        n_threads = max(1, min(worthwhile, self._most_threads))
+        shares = spans(n_states, max(1, -(-n_states // n_threads)))
+        others = [self._pool.submit(run, share) for share in shares[1:]]
+        if shares:
+            run(shares[0])
+        for other in others:
+            other.result()
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        """Threads that last as long as the stepper: two that start at once share one core for some milliseconds."""
+        return ThreadPoolExecutor(self._most_threads - 1)
 
 
 def _count_used(block: Floats) -> int:

@@ -54,7 +54,7 @@ class TapeEngine:
 
         return sum(map_threads(run, _pieces(program, X)), np.zeros(len(weights))), d_inputs
 
-    def stepper(self, *, input_gradient: bool) -> Stepper:
+    def stepper(self, *, input_gradient: bool, n_columns: int | None = None) -> Stepper:
         program = self.gradient_program if input_gradient else self.weight_gradient_program
         return cast(Stepper, new_machine(program, np.empty(0, np.float32)))
 

@@ -1,0 +1,49 @@
+import pytest
+
+from qmal import Circuit, Noise, QmalError, Simulator, circuits
+from qmal.simulate.contraction import plan
+
+ENCODED = Circuit(2, "amplitude").measure([0])
+
+
+@pytest.mark.parametrize(
+    ("circuit", "noise", "method"),
+    [
+        (circuits.qmlp(16), None, "contraction"),
+        (circuits.qcnn(64), None, "contraction"),
+        (circuits.qmlp(9, 10), None, "statevector"),
+        (circuits.qmlp(16, 5), None, "statevector"),
+        (circuits.qmlp(5, 3), None, "statevector"),
+        (circuits.qmlp(5, 3), Noise(readout=0.1), "contraction"),
+        (ENCODED, Noise(), "statevector"),
+    ],
+    ids=repr,
+)
+def test_auto_picks_the_cheaper_method_that_can_run(circuit, noise, method):
+    assert Simulator(circuit, noise).method == method
+
+
+@pytest.mark.parametrize(
+    ("circuit", "options", "message"),
+    [
+        (circuits.qmlp(32, 6), {}, r"an estimated 10\^\d.* 32 qubits would need 64 GiB"),
+        (circuits.qmlp(64, 1), {"method": "statevector"}, r"would need 2\^68 bytes"),
+        (circuits.qmlp(9, 10), {"noise": Noise(0.01)}, "too costly to contract.* cannot simulate noise"),
+        (circuits.qmlp(2), {"noise": Noise(0.01), "method": "statevector"}, "noise needs contraction"),
+        (ENCODED, {"noise": Noise(0.01)}, "noise needs contraction.* amplitude"),
+        (ENCODED, {"method": "contraction"}, "cannot be contracted"),
+    ],
+    ids=repr,
+)
+def test_what_cannot_run_is_refused_with_the_reason(circuit, options, message):
+    with pytest.raises(QmalError, match=message):
+        Simulator(circuit, **options)
+
+
+def test_a_long_circuit_is_refused_from_its_ending_alone(monkeypatch):
+    lengths, build = [], plan.build_network
+    monkeypatch.setattr(plan, "build_network", lambda c, *rest: lengths.append(len(c.operations)) or build(c, *rest))
+    circuit = circuits.qmlp(64, 100)
+    with pytest.raises(QmalError, match="too costly"):
+        Simulator(circuit)
+    assert sum(lengths) < len(circuit.operations) / 10
