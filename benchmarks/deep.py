@@ -1,0 +1,73 @@
+"""Times the state vector on deep circuits beside the peers, and `method="auto"` beside both methods.
+
+Name one part, `peers` or `auto`, to run it alone.
+"""
+
+import argparse
+from itertools import count
+
+from benchmarks import peers
+from qmal import Circuit, Input, QmalError, Simulator, Weight, circuits
+
+DEEP = (9, 10), (16, 5)
+
+
+def brickwork(n_qubits, n_layers):
+    """RY on each wire, then CZ on every other pair of neighbours: far cheaper to contract than a ring."""
+    circuit, weights = Circuit(n_qubits), map(Weight, count())
+    for layer in range(n_layers):
+        for wire in range(n_qubits):
+            circuit = circuit.add("ry", [wire], Input(wire) + next(weights))
+        for wire in range(layer % 2, n_qubits - 1, 2):
+            circuit = circuit.add("cz", [wire, wire + 1])
+    return circuit.measure(range(n_qubits))
+
+
+def gradient_rate(circuit, method, at_least):
+    simulator, batch = Simulator(circuit, method=method), peers.batch_for(circuit)
+    simulator.gradient(*batch)
+    return peers.BATCH / peers.median_seconds(lambda: simulator.gradient(*batch), at_least)
+
+
+def against_peers():
+    for n_qubits, n_layers in DEEP:
+        print(f"QMLP, {n_qubits} qubits, {n_layers} layers, batch {peers.BATCH}, with gradient")
+        circuit = circuits.qmlp(n_qubits, n_layers)
+        rate = gradient_rate(circuit, "statevector", 1)
+        scan = peers.tensorcircuit_scan(circuits.qmlp(n_qubits, 1), n_layers)
+        peers.race(circuit, [scan, peers.lightning(circuit), peers.default_qubit(circuit)], rate)
+
+
+def auto_grid():
+    print(f"Rows/s with gradient at batch {peers.BATCH}, and how much slower `auto` is than the faster method")
+    print(f"  {'':24}{'contraction':>12}{'statevector':>12}")
+    worst = 1.0
+    for build, depths in (circuits.qmlp, (1, 2, 3, 40)), (brickwork, (4, 8, 10)):
+        for n_qubits in 3, 4, 6, 8, 10, 12, 16:
+            for n_layers in depths:
+                circuit = build(n_qubits, n_layers)
+                rates = {"contraction": 0.0, "statevector": gradient_rate(circuit, "statevector", 0.05)}
+                try:
+                    rates["contraction"] = gradient_rate(circuit, "contraction", 0.05)
+                except QmalError:
+                    contraction = "refused"
+                else:
+                    contraction = f"{rates['contraction']:,.0f}"
+                chosen = Simulator(circuit).method
+                worst = max(worst, loss := max(rates.values()) / rates[chosen])
+                name = f"{build.__name__}({n_qubits}, {n_layers})"
+                print(f"  {name:24}{contraction:>12}{rates['statevector']:12,.0f}  {chosen} {loss:.2f}", flush=True)
+    print(f"  at worst {worst:.2f}")
+
+
+def main():
+    parts = {"peers": against_peers, "auto": auto_grid}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=parts)
+    part = parser.parse_args().part
+    for run in [parts[part]] if part else parts.values():
+        run()
+
+
+if __name__ == "__main__":
+    main()
