@@ -48,6 +48,7 @@ def test_blocks_and_panels_cover_the_matrix(panel_bytes, monkeypatch):
     [
         ((ONE_ANGLE, [[0]], [[0, 1]]), "B has 2 columns"),
         ((ONE_ANGLE, [[np.nan]]), r"A\[0, 0\] is NaN"),
+        ((Circuit(2, "amplitude"), [[1, 2]], [[1, 2, 3]]), "A has 2 columns and B has 3"),
         (("zz", [[0]]), "must be a qmal.Circuit"),
         ((ONE_ANGLE, np.zeros((100_000, 1))), "kernel of 100,000 by 100,000 rows would need 74.5 GiB"),
         ((Circuit(26).add("ry", [0], Input(0)), np.zeros((100, 1))), "states of 100 rows would need 100.0 GiB"),

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -64,6 +65,16 @@ def test_float32_holds_on_a_large_state():
     arguments = random_arguments(circuit, 1)
     expected = simulator_results(Simulator(circuit, method="contraction", dtype="float64"), *arguments)
     assert_results_close(simulator_results(state_vector(circuit, "float32"), *arguments), expected, 1e-5)
+
+
+def test_one_long_row_takes_the_memory_of_one_row():
+    simulator, row = state_vector(Circuit(16, "amplitude").add("h", [3]).measure([3])), np.ones((1, 2**16))
+    np.testing.assert_allclose(simulator_results(simulator, row, [], [[1]])[0], [[1]])
+    tracemalloc.start()
+    simulator.gradient(row, [], [[1]])
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * row.nbytes
 
 
 def test_a_layer_takes_one_pass_a_wire():

@@ -15,7 +15,7 @@ from qmal.simulate.tape.engine import TapeEngine
 METHODS = ("auto", "contraction", "statevector")
 
 # The state vector's time, in terms of a contraction's tape: fitted to measurements of both.
-_TERMS_A_ROW, _TERMS_A_TURN, _TERMS_AN_AMPLITUDE = 3000, 40, 2
+_TERMS_A_ROW, _TERMS_A_TURN, _TERMS_AN_AMPLITUDE = 4500, 40, 2
 _PRODUCTS_A_TERM = 5
 _QUICK_PRODUCTS = 500_000
 

@@ -39,6 +39,8 @@ def fidelity_kernel(
     circuit, dtype = checked_circuit(circuit), float_type(dtype)
     left = input_rows("A", A, circuit, dtype)
     right = left if B is None else input_rows("B", B, circuit, dtype)
+    if left.shape[1] != right.shape[1]:
+        raise QmalError(f"A has {left.shape[1]} columns and B has {right.shape[1]}; they must have the same.")
     kernel = _new_kernel(len(left), len(right), dtype)
     if B is None:
         return _fill(kernel, prepare_states(circuit, left, weights, dtype), None)

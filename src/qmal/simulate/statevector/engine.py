@@ -91,11 +91,11 @@ class StateVectorEngine:
 
     def stepper(self, *, input_gradient: bool, n_columns: int | None = None) -> Stepper:
         program = self._matrices.gradient_program if input_gradient else self._matrices.weight_gradient_program
-        return self._new_stepper(program, n_columns or 2**self.circuit.n_qubits, np.float32)
+        return self._new_stepper(program, LANES, n_columns or 2**self.circuit.n_qubits, np.float32)
 
-    def _new_stepper(self, program: Program, n_columns: int, dtype: DTypeLike) -> StateStepper:
+    def _new_stepper(self, program: Program, n_rows: int, n_columns: int, dtype: DTypeLike) -> StateStepper:
         n_amplitudes = n_columns if self.circuit.initial == "amplitude" else 0
-        return StateStepper(self.layout, self.work, program, n_amplitudes, dtype)
+        return StateStepper(self.layout, self.work, program, n_amplitudes, n_rows, dtype)
 
     def _map_blocks(
         self, run: Callable[[StateStepper, slice], None], program: Program, X: Floats, weights: NDArray[np.float64]
@@ -103,7 +103,7 @@ class StateVectorEngine:
         """Load each block of rows into a stepper and `run` it. Yield the steppers, in order, as they finish."""
 
         def run_piece(piece: slice) -> StateStepper:
-            stepper = self._new_stepper(program, X.shape[1], X.dtype)
+            stepper = self._new_stepper(program, len(X), X.shape[1], X.dtype)
             stepper.set_weights(weights)
             for first in range(piece.start, piece.stop, LANES):
                 rows = slice(first, min(first + LANES, piece.stop))

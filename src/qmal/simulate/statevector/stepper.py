@@ -42,16 +42,21 @@ class StateStepper:
     """A `qmal.simulate.engine.Stepper` in either precision, which spreads a costly block over the cores.
 
     With `n_amplitudes`, the inputs have that many columns, and each row is normalised into the starting state.
+    Such rows can be long, so the inputs have only the lanes that `most_rows` need.
     """
 
-    def __init__(self, layout: Layout, work: int, program: Program, n_amplitudes: int, dtype: DTypeLike) -> None:
+    def __init__(
+        self, layout: Layout, work: int, program: Program, n_amplitudes: int, most_rows: int, dtype: DTypeLike
+    ) -> None:
         self._layout, self._work, self._encodes = layout, work, n_amplitudes > 0
         self._machine = machine.new_machine(program, np.empty(0, dtype))
-        self.inputs, self.d_inputs = np.zeros((2, n_amplitudes or program.n_inputs, LANES), dtype)
+        n_lanes = min(most_rows + -most_rows % layout.n_rows, LANES)
+        self.inputs, self.d_inputs = np.zeros((2, n_amplitudes or program.n_inputs, n_lanes), dtype)
         self.values, self.cotangent = np.zeros((2, len(layout.measured), LANES), dtype)
+        self._angles, self._d_angles = self._machine.inputs[:, :n_lanes], self._machine.d_inputs[:, :n_lanes]
         self._places = amplitude_offsets(layout.start, n_amplitudes or 1)
-        self._amplitudes, self._d_amplitudes = np.ones((2, len(self._places), LANES), dtype)
-        self._inverse_lengths = np.zeros(LANES)
+        self._amplitudes, self._d_amplitudes = np.ones((2, len(self._places), n_lanes), dtype)
+        self._inverse_lengths = np.zeros(n_lanes)
         self._state_bytes = layout.size * self.inputs.itemsize
         self._most_threads = min(thread_count(), _MOST_BYTES_IN_THREADS // (2 * self._state_bytes))
         self._kept: Floats | None = None
@@ -78,7 +83,7 @@ class StateStepper:
 
     def load(self) -> None:
         """Compute the matrices and the starting states from `inputs`."""
-        self._machine.inputs[:] = self.inputs[: len(self._machine.inputs)]
+        self._angles[:] = self.inputs[: len(self._angles)]
         machine.forward(self._machine)
         self._n_kept = 0
         if self._encodes:
@@ -126,7 +131,7 @@ class StateStepper:
             along = np.einsum("ij,ij->j", self._amplitudes, self._d_amplitudes)
             with np.errstate(over="ignore", invalid="ignore"):
                 self.d_inputs[:] = (self._d_amplitudes - along * self._amplitudes) * self._inverse_lengths
-        self.d_inputs[: len(self._machine.d_inputs)] += self._machine.d_inputs
+        self.d_inputs[: len(self._d_angles)] += self._d_angles
 
     def read_states(self, places: Slots, out: NDArray[np.complexfloating]) -> None:
         """Write the final amplitudes at `places` of the first `len(out)` rows."""
