@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from qmal import QmalError
@@ -144,3 +144,18 @@ def test_limits_are_stated(write):
 @given(st.floats(allow_nan=False, allow_infinity=False))
 def test_any_number_reads_back_under_both_marks(number):
     assert read_number(repr(number), ".") == read_number(repr(number).replace(".", ","), ",") == number
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(
+        st.tuples(st.integers(-(10**7), 10**7), st.floats(-1e9, 1e9), st.sampled_from(["a b", "x;y", 'q"', "u,v"])),
+        min_size=1,
+    ),
+    st.sampled_from([(",", "."), (";", ","), ("\t", "."), ("\t", ","), ("|", "."), (",", ",")]),
+    st.booleans(),
+)
+def test_what_pandas_writes_reads_back(tmp_path, rows, marks, index):
+    frame = pd.DataFrame([(1, 0.5, "w"), *rows], columns=["n", "x", "kind"])
+    frame.assign(label=frame.index % 2).to_csv(tmp_path / "t.csv", sep=marks[0], decimal=marks[1], index=index)
+    pd.testing.assert_frame_equal(read_data(tmp_path / "t.csv").X, frame, check_dtype=False, check_exact=True)

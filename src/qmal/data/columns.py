@@ -158,7 +158,8 @@ def _feature_table(columns: list[Column], names: Sequence[str], text: list[bool]
         fix = "Correct the cell." if trained else f"Correct the cell or pass --drop {name}."
         return cells.words(columns[position]) if text[position] else cells.numbers(columns[position], fix)
 
-    values = [read(position) for position in range(len(columns))]
+    batches = map_threads(lambda batch: list(map(read, range(batch.start, batch.stop))), spans(len(columns), 16))
+    values = [column for batch in batches for column in batch]
     if any(text):
         import pandas as pd
 
@@ -167,7 +168,7 @@ def _feature_table(columns: list[Column], names: Sequence[str], text: list[bool]
             for v, is_text in zip(values, text, strict=True)
         ]
         return pd.DataFrame(dict(zip(names, typed, strict=True)))
-    table = np.empty((len(values[0]), len(values)), _narrowest_type(values))
+    table: NDArray[Any] = np.empty((len(values[0]), len(values)), _narrowest_type(values))
 
     def fill(rows: slice) -> None:
         table[rows] = np.array([column[rows] for column in values], table.dtype).T
@@ -178,10 +179,11 @@ def _feature_table(columns: list[Column], names: Sequence[str], text: list[bool]
 
 def _narrowest_type(columns: list[NDArray[Any]]) -> type:
     """Return uint8 for flags, else float32 if that loses nothing, else float64."""
-    rest = [column for column in columns if not ((column == 0) | (column == 1)).all()]
+    if all(((column == 0) | (column == 1)).all() for column in columns):
+        return np.uint8
     with np.errstate(over="ignore"):
-        exact = all(np.array_equal(column.astype(np.float32), column, equal_nan=True) for column in rest)
-    return np.uint8 if not rest else np.float32 if exact else np.float64
+        exact = all(np.array_equal(column.astype(np.float32), column, equal_nan=True) for column in columns)
+    return np.float32 if exact else np.float64
 
 
 def _division(column: Column) -> Division:

@@ -28,7 +28,7 @@ def is_date(cell: str) -> bool:
 def dates_from_numbers(values: NDArray[Any]) -> NDArray[np.datetime64] | None:
     """Read 2014, 201401, 20140131, a spreadsheet's day count or a Unix time, whichever fits every value."""
     known = values > 0  # A Unix time of 0 stands for none.
-    if not known.any() or (values < -1).any():
+    if not known.any() or ((values < -1) | (values > 9e18)).any():
         return None
     low, high = values[known].min(), values[known].max()
     whole = np.where(known, values, low).astype(np.int64)
@@ -68,7 +68,7 @@ def parse_dates(values: NDArray[Any], where: Callable[[int], str], fix: str = ""
         with warnings.catch_warnings(action="ignore"):
             parsed = pd.to_datetime([cells[i] for i in rows], format=spelling, utc=True, errors="coerce")
         time[rows] = parsed.tz_localize(None).to_numpy()
-    for row in np.flatnonzero(np.isnat(time)):
+    for row in np.flatnonzero(np.isnat(time)).tolist():
         if cells[row]:
             raise QmalError(f'{where(row)}: "{values[row][:80]}" is not a date. {_FIX}{fix}.')
     return time

@@ -27,9 +27,9 @@ def make_demo(task: Task) -> Dataset:
         return random.normal(1.5, 1.2, (n_kinds, width)) * (random.uniform(size=(n_kinds, width)) < share)
 
     # Malware is a benign kind of program plus its family's traits, which fade as new ones replace them.
-    early, late = traits(0.10), traits(0.10)
+    early, late = traits(0.25), traits(0.25)
     kind = _BENIGN_KINDS + family
-    payload = ((1 - 0.6 * age) * early[kind] + 0.6 * age * late[kind]) * random.gamma(6, 0.24, (_ROWS, 1))
+    payload = ((1 - 0.6 * age) * early[kind] + 0.6 * age * late[kind]) * random.gamma(7, 0.3, (_ROWS, 1))
     level = early[host] + malware[:, None] * payload + random.normal(0, 0.5, (_ROWS, 1))
     odds = np.exp(level[:, :_FLAGS] + random.normal(-3.2, 0.8, _FLAGS))
     flags = random.uniform(size=odds.shape) < odds / (1 + odds)

@@ -82,8 +82,9 @@ def _has_periods(data: Dataset) -> bool:
 def _by_time(data: Dataset) -> Dataset:
     if data.time is None:
         raise QmalError(f"{data.name} has no dates to split by. Pass --time with a column of dates.")
-    parts = parts_by_time(data.time, data.task.train_until, data.task.test_until)
+    time = data.time
+    parts = parts_by_time(time, data.task.train_until, data.task.test_until)
     if undated := int(np.isnat(data.time).sum()):
         data = data.noting(f"The split by time leaves out {counted(undated, 'row')} without a date.")
-    how = f"by time, {span(data.time[parts == TRAIN])} against {span(data.time[parts == TEST])}"
+    how = f"by time, {span(time[parts == TRAIN])} against {span(time[parts == TEST])}"
     return replace(data, division=Division(parts, how, final=True))

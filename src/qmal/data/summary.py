@@ -64,13 +64,13 @@ def describe(data: Split | Dataset) -> Summary:
 
 def _describe_part(name: str, part: Dataset, hashes: Hashes) -> PartSummary:
     labels, counts = np.unique([] if part.y is None else part.y, return_counts=True)
-    months = [] if part.time is None else np.unique(part.time[~np.isnat(part.time)].astype("datetime64[M]"))
+    months = 0 if part.time is None else len(np.unique(part.time[~np.isnat(part.time)].astype("datetime64[M]")))
     return PartSummary(
         name=name,
         rows=len(part),
         classes={str(labels[i]): int(counts[i]) for i in np.argsort(-counts, kind="stable")},
-        dates=span(part.time) if len(months) else None,
-        periods=len(months),
+        dates=span(part.time) if months else None,
+        periods=months,
         repeats=len(part) - len(np.unique(hashes)),
         missing_cells=int(count_missing(part.X)),
     )

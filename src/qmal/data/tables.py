@@ -117,4 +117,4 @@ def count_missing(X: Table) -> int:
         return 0
     if is_sparse(X):
         return int(np.isnan(X.data).sum())
-    return sum(np.count_nonzero(np.isnan(X[block])) for block in row_blocks(X))
+    return sum(int(np.isnan(X[block]).sum()) for block in row_blocks(X))

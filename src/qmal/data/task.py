@@ -49,7 +49,7 @@ class Task:
                 continue
             kind = Label if name in _LABELS else int if name == "top_classes" else str
             if not all(isinstance(item, kind) for item in (value if name in _LISTS else [value])):
-                expected = {int: "a whole number", str: "text"}.get(kind, "text or a number")  # type: ignore[call-overload]
+                expected = "a whole number" if kind is int else "text" if kind is str else "text or a number"
                 raise UsageError(f"{name} must be {expected}, got {value!r}.")
         if self.top_classes is not None and self.top_classes < 2:
             raise UsageError(f"--top-classes must be 2 or more, got {self.top_classes}.")

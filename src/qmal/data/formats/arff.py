@@ -1,6 +1,5 @@
 """Weka's ARFF: a header of attributes over comma-separated or sparse rows."""
 
-import io
 import re
 
 import pyarrow as pa
@@ -20,8 +19,7 @@ _ENTRY = re.compile(rf"(\d+)\s+{_WORD}")
 def read_arff(source: Source, task: Task) -> Sheet:
     # SciPy's reader knows neither strings nor sparse rows, and is slow.
     names, unlisted = [], []
-    with source.open() as file:
-        text = io.TextIOWrapper(file, "latin-1", newline="")
+    with source.open_lines() as text:
         lines = enumerate((decoded(line).strip() for line in iter(lambda: text.readline(MAX_LINE_BYTES), "")), 1)
         start = 0
         for number, line in lines:

@@ -1,7 +1,6 @@
 """CSV and its kin. The first rows give the layout, and Arrow reads the rest on all cores."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -63,11 +62,10 @@ def read_delimited(source: Source, task: Task) -> Sheet:
 
 
 def first_lines(source: Source, skip: int = 0) -> list[str]:
-    """Return the lines to judge a file by, each byte as one character so that lengths are offsets."""
+    """Return the lines to judge a file by, not yet decoded."""
     lines: list[str] = []
     size = 0
-    with source.open() as file:
-        text = io.TextIOWrapper(file, "latin-1", newline="")
+    with source.open_lines() as text:
         while len(lines) < skip + _SAMPLE_LINES and (size < _SAMPLE_BYTES or len(lines) < skip + 12):
             if not (line := text.readline(MAX_LINE_BYTES + 1)):
                 break
@@ -209,8 +207,8 @@ def _fit(lines: list[str], delimiter: str) -> tuple[float, int]:
 
 def _scan(source: Source, layout: Layout) -> Iterator[Record]:
     """Go through the whole file slowly, to find a line number for a message."""
-    with source.open() as file:
-        lines = islice(io.TextIOWrapper(file, "latin-1", newline=""), layout.start_line, None)
+    with source.open_lines() as text:
+        lines = islice(text, layout.start_line, None)
         line = layout.start_line
         try:
             for end, row in _records(lines, layout):

@@ -30,7 +30,8 @@ _FAULTS = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 def read_records(source: Source, task: Task, *, labelled: bool) -> Dataset:
     label = task.label or ("avclass" if (task.top_classes or 0) > 2 else "label")
     fields: dict[str, list[Any]] = {key: [] for key in (label, task.time or "appeared", task.group) if key}
-    blocks, lines = [], []
+    blocks = []
+    lines: list[int] = []
     records = _records(source)
     while batch := dict(islice(records, 512)):
         blocks.append(_vectorise_or_explain(batch, source))
@@ -42,9 +43,9 @@ def read_records(source: Source, task: Task, *, labelled: bool) -> Dataset:
     X = np.concatenate(blocks)
     if not labelled:
         return Dataset(X, None)
-    for key in (label, *([] if task.classes else [task.time, task.group])):
-        if key and all(value is None for value in fields[key]):
-            raise QmalError(f'no record in {source} has a value for "{key}".')
+    for needed in (label, *([] if task.classes else [task.time, task.group])):
+        if needed and all(value is None for value in fields[needed]):
+            raise QmalError(f'no record in {source} has a value for "{needed}".')
     text = {key: np.array(["" if v is None else str(v) for v in values]) for key, values in fields.items()}
     y = text[label]
     if all(value is None or isinstance(value, int | float) for value in fields[label]):
@@ -62,7 +63,7 @@ def vectorise(records: list[Record]) -> NDArray[np.float32]:
     entries = [record["section"]["entry"] for record in records]
     imports = [record["imports"] for record in records]
     printables = _values(strings, "printables")
-    groups = [
+    groups: list[NDArray[Any]] = [
         *(_shares([record[key] for record in records]) for key in ("histogram", "byteentropy")),
         _values(strings, "numstrings avlength printables"),
         np.array([part["printabledist"] for part in strings]).reshape(len(records), 96) / np.maximum(printables, 1),

@@ -50,8 +50,8 @@ def read_npz(source: Source, task: Task, *, labelled: bool) -> Dataset:
             if labelled
             else None
         )
-        time = per_row("--time", (task.time.lower(),)) if _has(members, task.time, task) else None
-        groups = per_row("--group", (task.group.lower(),)) if _has(members, task.group, task) else None
+        time = per_row("--time", (task.time.lower(),)) if task.time and _has(members, task.time, task) else None
+        groups = per_row("--group", (task.group.lower(),)) if task.group and _has(members, task.group, task) else None
         names = None
         if member := find(("feature_names",)):
             names = _read_names(archive.open(member), tables[0].shape[1])
@@ -72,9 +72,9 @@ def read_npz(source: Source, task: Task, *, labelled: bool) -> Dataset:
     )
 
 
-def _has(members: dict[str, str], name: str | None, task: Task) -> bool:
+def _has(members: dict[str, str], name: str, task: Task) -> bool:
     """A trained task's time and group are optional in later files."""
-    return name is not None and (not task.classes or any(key.startswith(name.lower()) for key in members))
+    return not task.classes or any(key.startswith(name.lower()) for key in members)
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

@@ -1,6 +1,7 @@
 """A file to read: plain, compressed or inside a zip archive, with what its name says of its rows."""
 
 import gzip
+import io
 import os
 import re
 import zipfile
@@ -63,6 +64,12 @@ class Source:
                     check_limit(self, int(ratio * self.path.stat().st_size), MAX_BYTES, "bytes unpacked")
                     unpacked.seek(0)
                 yield cast(IO[bytes], unpacked)
+
+    @contextmanager
+    def open_lines(self) -> Iterator[IO[str]]:
+        """Yield the text with each byte as one character, so that lengths are offsets."""
+        with self.open() as file, io.TextIOWrapper(file, "latin-1", newline="") as text:
+            yield text
 
     @contextmanager
     def reporting_damage(self, kind: str, *also: type[Exception]) -> Iterator[None]:
