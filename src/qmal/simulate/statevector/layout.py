@@ -96,7 +96,8 @@ def _offsets(memory: list[int], lanes: list[int]) -> Slots:
 
 def _tabulate(steps: list[_Step], live: int) -> tuple[Slots, Slots]:
     """Return the tables of stages and steps. A bit is `live` once a step has used it: till then it is 0."""
-    stage_rows, step_rows = [], []
+    stage_rows = []
+    step_rows: list[tuple[int, ...]] = []
     for stage, tile in _stages(steps):
         tiles = live & ~tile
         stage_rows.append((len(step_rows), len(step_rows) + len(stage), tiles, 1 << tiles.bit_count()))
