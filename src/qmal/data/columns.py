@@ -173,7 +173,8 @@ def _feature_table(columns: list[Column], names: Sequence[str], text: list[bool]
     def fill(rows: slice) -> None:
         table[rows] = np.array([column[rows] for column in values], table.dtype).T
 
-    list(map_threads(fill, spans(len(table), 2048)))
+    # Not a power of two, whose strides collide in the cache and make the transposition four times slower.
+    list(map_threads(fill, spans(len(table), 2000)))
     return table
 
 

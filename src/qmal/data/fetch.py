@@ -54,13 +54,14 @@ def _instructions(named: NamedSet) -> str:
 
 def _retrieve(download: Download) -> None:
     import pooch
-    import requests
 
     pooch.get_logger().setLevel("WARNING")
     target = data_folder() / download.file
     try:
         pooch.retrieve(download.url, f"sha256:{download.sha256}", fname=target.name, path=target.parent)
-    except requests.RequestException as error:
+    except OSError as error:
+        if not hasattr(error, "response"):  # The disk failed, and not the download.
+            raise
         cause = f"status {error.response.status_code}" if error.response is not None else "no connection"
         raise QmalError(f"cannot download {download.url}: {cause}. Try again, or save it as {target}.") from None
     except ValueError:

@@ -133,7 +133,7 @@ def _parse(source: Source, offset: int, layout: Layout, types: list[pa.DataType]
 
     keys = [str(position) for position in range(len(types))]
     # Each block costs a call for every column, so wide tables need large blocks.
-    block_size = int(np.clip(2048 * row_bytes, 1 << 21, 4 * MAX_LINE_BYTES))
+    block_size = int(np.clip(4000 * row_bytes, 1 << 21, 4 * MAX_LINE_BYTES))
     with source.open() as file:
         file.seek(offset)
         return arrow_csv.read_csv(
