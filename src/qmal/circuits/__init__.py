@@ -2,7 +2,19 @@
 
 from qmal.circuits.angles import Input, Weight
 from qmal.circuits.circuit import Circuit
-from qmal.circuits.library import qcnn, qmlp
+from qmal.circuits.library import circuit_14, mera, qcnn, qmlp, real_amplitudes, ttn, zz_feature_map
 from qmal.circuits.noise import Noise
 
-__all__ = ["Circuit", "Input", "Noise", "Weight", "qcnn", "qmlp"]
+__all__ = [
+    "Circuit",
+    "Input",
+    "Noise",
+    "Weight",
+    "circuit_14",
+    "mera",
+    "qcnn",
+    "qmlp",
+    "real_amplitudes",
+    "ttn",
+    "zz_feature_map",
+]

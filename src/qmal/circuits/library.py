@@ -1,13 +1,15 @@
 """Published circuits at any width. Their weights are numbered in gate order."""
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import combinations, count, pairwise
 
 from qmal import checks
 from qmal.circuits.angles import Input, Weight
 from qmal.circuits.circuit import MAX_QUBITS, Circuit, Operation
 
 EMBEDDINGS = {"rx": ("rx",), "xyz": ("rx", "ry", "rz")}
+ENTANGLEMENTS = ("circular", "sca", "linear", "full")
 
 
 def qmlp(n_qubits: int = 16, n_layers: int = 2) -> Circuit:
@@ -37,6 +39,93 @@ def qcnn(n_qubits: int = 16, embedding: str = "rx") -> Circuit:
         operations += [*_rot(wires, weights), *_ring(wires, weights), *_rot(wires[::2], weights)]
         wires = wires[::2]
     return Circuit(n_qubits, operations=tuple(operations), measured=wires)
+
+
+def zz_feature_map(n_qubits: int = 5, reps: int = 2, entanglement: str = "full") -> Circuit:
+    """Return Qiskit's ZZ feature map, with wire k as its qubit k. All wires are measured.
+
+    Each repetition is H and P(2 x_i) on each wire, then CNOT, P(2 (pi - x_i)(pi - x_j)), CNOT on each pair.
+    `"sca"` gives the state that `"circular"` does, from gates in another order.
+    """
+    wires = _all_wires(n_qubits)
+    checks.one_of("entanglement", entanglement, ENTANGLEMENTS)
+    operations: list[Operation] = []
+    for rep in range(checks.whole_number("reps", reps, 1, 1000)):
+        operations += [Operation("h", (wire,)) for wire in wires]
+        operations += [Operation("phase", (wire,), 2 * Input(wire)) for wire in wires]
+        for i, j in _pairs(wires, entanglement, rep):
+            phase = Operation("phase", (j,), 2 * (math.pi - Input(i)) * (math.pi - Input(j)))
+            operations += [Operation("cnot", (i, j)), phase, Operation("cnot", (i, j))]
+    return Circuit(n_qubits, operations=tuple(operations), measured=wires)
+
+
+def circuit_14(n_qubits: int = 5, reps: int = 1) -> Circuit:
+    """Return circuit 14 of Sim et al. (arXiv 1905.10876) as a feature map. All wires are measured.
+
+    Each repetition is RY on each wire, a ring of CRX, RY on each wire, and a ring of CRX at range 3. A gate's
+    angle is the input of its first wire.
+    """
+    wires = _all_wires(n_qubits)
+    operations: list[Operation] = []
+    for reach in [1, 3] * checks.whole_number("reps", reps, 1, 1000):
+        operations += [Operation("ry", (wire,), Input(wire)) for wire in wires]
+        for step in range(n_qubits // math.gcd(n_qubits, reach) if reach % n_qubits else 0):
+            control = (-1 - step * reach) % n_qubits
+            operations.append(Operation("crx", (control, (control + reach) % n_qubits), Input(control)))
+    return Circuit(n_qubits, operations=tuple(operations), measured=wires)
+
+
+def real_amplitudes(n_qubits: int = 5, reps: int = 1) -> Circuit:
+    """Return VQC's ansatz, as in Qiskit. It reads no input, and all wires are measured.
+
+    It is RY on each wire, then `reps` times a chain of CNOTs from the last pair to the first and RY on each wire.
+    """
+    wires = _all_wires(n_qubits)
+    weights = map(Weight, count())
+    operations = _ry(wires, weights)
+    for _ in range(checks.whole_number("reps", reps, 1, 1000)):
+        operations += [*(Operation("cnot", pair) for pair in reversed([*pairwise(wires)])), *_ry(wires, weights)]
+    return Circuit(n_qubits, operations=tuple(operations), measured=wires)
+
+
+def ttn(n_qubits: int = 8) -> Circuit:
+    """Return the tree tensor network of Grant et al. (arXiv 1804.03680), for inputs in [0, pi/2].
+
+    After RY(2 x_i), each level pairs the wires in use. A pair gets RY on both wires and a CNOT from the first,
+    which is dropped, to the second. The last wire gets one more RY and is measured.
+    """
+    return _hierarchy(n_qubits, disentangle=False)
+
+
+def mera(n_qubits: int = 8) -> Circuit:
+    """Return Grant et al.'s MERA: `ttn` with, before each level, the same block between neighbouring pairs."""
+    return _hierarchy(n_qubits, disentangle=True)
+
+
+def _hierarchy(n_qubits: int, disentangle: bool) -> Circuit:
+    wires = _all_wires(n_qubits)
+    weights = map(Weight, count())
+    operations = [Operation("ry", (wire,), 2 * Input(wire)) for wire in wires]
+    while len(wires) > 1:
+        neighbours = [*pairwise(wires)]
+        for pair in neighbours[1::2] * disentangle + neighbours[::2]:
+            operations += [*_ry(pair, weights), Operation("cnot", pair)]
+        wires = (*wires[1:-1:2], wires[-1])
+    return Circuit(n_qubits, operations=(*operations, *_ry(wires, weights)), measured=wires)
+
+
+def _pairs(wires: Sequence[int], entanglement: str, rep: int) -> list[tuple[int, int]]:
+    if entanglement == "full":
+        return [*combinations(wires, 2)]
+    pairs = [(wires[-1], wires[0])] * (entanglement != "linear" and len(wires) > 2) + [*pairwise(wires)]
+    if entanglement != "sca" or not pairs:
+        return pairs
+    shift = rep % len(pairs)
+    return [(j, i) if rep % 2 else (i, j) for i, j in pairs[-shift:] + pairs[:-shift]]
+
+
+def _ry(wires: Sequence[int], weights: Iterator[Weight]) -> list[Operation]:
+    return [Operation("ry", (wire,), next(weights)) for wire in wires]
 
 
 def _all_wires(n_qubits: int) -> tuple[int, ...]:

@@ -46,8 +46,9 @@ class BoostedClassifier(Classifier):
 
     def _learn(self, job: Job) -> Trees:
         n_classes = job.training.n_classes
-        usual_rounds = 300 if n_classes == 2 else 100
-        n_rounds = checks.whole_number("n_rounds", usual_rounds if self.n_rounds == "auto" else self.n_rounds, 1, 10**6)
+        n_rounds = checks.whole_number(
+            "n_rounds", usual_rounds(n_classes) if self.n_rounds == "auto" else self.n_rounds, 1, 10**6
+        )
         # Without a least weight in each leaf, many small classes make the scores diverge.
         many = {"objective": "multiclass", "num_class": n_classes, "min_child_weight": 1}
         settings = {
@@ -70,6 +71,10 @@ class BoostedClassifier(Classifier):
         return freeze_booster(booster, n_classes)
 
 
+def usual_rounds(n_classes: int) -> int:
+    return 300 if n_classes == 2 else 100
+
+
 def freeze_booster(booster: Any, n_classes: int) -> Trees:
     """Read LightGBM's text form of a model with numeric splits, which numbers splits and leaves as `Trees` does."""
     trees = []
@@ -90,7 +95,7 @@ def _load_lightgbm() -> Any:
     try:
         import lightgbm
     except ImportError:
-        raise MissingLibrary("training boosted needs LightGBM. Run `pip install lightgbm`.") from None
+        raise MissingLibrary("LightGBM is not installed. Run `pip install lightgbm`.") from None
     except OSError as error:
         raise MissingLibrary(
             f"LightGBM cannot load ({error}). It needs OpenMP: run `apt install libgomp1`, "

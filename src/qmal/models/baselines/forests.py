@@ -18,13 +18,13 @@ class TreeClassifier(Classifier):
         self,
         *,
         max_depth: int | None = None,
-        min_samples_leaf: int = 1,
+        min_weight_fraction_leaf: float = 0.0,
         class_weight: ClassWeight = "auto",
         validation_fraction: float = 0.0,
         random_state: Any = None,
     ) -> None:
         self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.class_weight = class_weight
         self.validation_fraction = validation_fraction
         self.random_state = random_state
@@ -34,7 +34,7 @@ class TreeClassifier(Classifier):
 
         tree = DecisionTreeClassifier(
             max_depth=None if self.max_depth is None else checks.whole_number("max_depth", self.max_depth, 1, 10**6),
-            min_samples_leaf=checks.whole_number("min_samples_leaf", self.min_samples_leaf, 1, 10**9),
+            min_weight_fraction_leaf=checks.number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0, 0.5),
             random_state=library_seed(job),
         )
         examples, matrix = training_matrix(job, "The tree")
@@ -48,14 +48,14 @@ def freeze_forest(trees: list[Any]) -> Trees:
 
 
 def freeze_adaboost(model: Any) -> Trees:
-    """Each tree gives its weight to one class. Scikit-learn scales the sums so before its softmax."""
+    """Freeze the classes' shares of the trees' weighted vote. Scikit-learn's probabilities squeeze those together."""
     n_classes = model.n_classes_
-    weights = model.estimator_weights_ / model.estimator_weights_.sum() * n_classes / (n_classes - 1) ** 2
+    weights = model.estimator_weights_ / model.estimator_weights_.sum()
     frozen = [
         sklearn_tree(tree, weight * np.eye(n_classes)[tree.tree_.value[:, 0].argmax(axis=1)])
         for tree, weight in zip(model.estimators_, weights, strict=False)  # It stops early at a perfect fit.
     ]
-    return Trees.of(frozen, model.n_features_in_, n_classes)
+    return Trees.of(frozen, model.n_features_in_, n_classes, sums_shares=True)
 
 
 def freeze_gradient_boosting(model: Any) -> Trees:

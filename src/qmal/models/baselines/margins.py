@@ -4,7 +4,7 @@ The Gram matrix is built by BLAS and shared by all the machines, and by all the 
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,7 +31,9 @@ MAX_ROWS = 8000
 """The default size of a Gram matrix, which then takes 512 MB."""
 
 _MAX_ITERATIONS = 300_000
-_N_SWAPS = 2
+_MAX_ROUNDS = 4
+# Rounds end when the rows outside that break the margin are this share of the support vectors.
+_SETTLED = 0.01
 _SCALE_ROWS = 3000
 _PANEL, _BLOCK = 256, 1024
 
@@ -51,13 +53,18 @@ class Solver:
     n_classes: int
     method: str = "smo"
 
+    def signs(self, codes: NDArray[np.int64]) -> Floats:
+        """Return +1 or -1 for each row and machine."""
+        return 2.0 * (codes[:, None] == np.arange(int(self.n_classes == 2), self.n_classes)) - 1
+
     def solve(self, gram: Floats, codes: NDArray[np.int64], weights: Floats) -> Expansion:
         """Fit the rows whose weight is not zero. A machine whose rows are all on one side always answers that side."""
         rows = np.flatnonzero(weights)
         gram = gram if len(rows) == len(gram) else gram[np.ix_(rows, rows)]
-        own = codes[rows, None] == np.arange(self.n_classes == 2, self.n_classes)
         fit = _smo if self.method == "smo" else _least_squares
-        coefficients, bias, converged = fit(np.asarray(gram, np.float64), 2.0 * own - 1, self.C * weights[rows])
+        coefficients, bias, converged = fit(
+            np.asarray(gram, np.float64), self.signs(codes[rows]), self.C * weights[rows]
+        )
         return Expansion(rows, *(for_each_class(array, self.n_classes) for array in (coefficients, bias)), converged)
 
     def held_out_scores(self, gram: Floats, examples: Examples, weights: Floats, n_folds: int = 3) -> Floats:
@@ -72,6 +79,56 @@ class Solver:
         return scores
 
 
+@dataclass(frozen=True)
+class _Problem:
+    """The distinct training rows. `features` gives the kernel's table for some of their positions."""
+
+    features: Callable[[NDArray[np.intp]], Any]
+    kernel: Kernel
+    solver: Solver
+    codes: NDArray[np.int64]
+    weights: Floats
+
+    def sample_weights(self, sample: NDArray[np.intp]) -> Floats:
+        """Return weights for `sample` under which the classes have the shares that they have in all the rows."""
+        codes, weights = self.codes[sample], self.weights[sample]
+        factors = np.bincount(self.codes, self.weights)[codes] / np.bincount(codes, weights)[codes]
+        return weights * factors * weights.sum() / self.weights.sum()
+
+    def fit(self, rows: NDArray[np.intp], weights: Floats, bags: Iterable[Any] = (1,)) -> Expansion:
+        gram = gram_matrix(self.kernel, self.features(rows))
+        return _mean([self.solver.solve(gram, self.codes[rows], weights * bag) for bag in bags], rows)
+
+    def judge(self, fitted: Expansion) -> tuple[float, Floats]:
+        """Return the weight of all the rows that `fitted` gets wrong, and each row's worst margin."""
+        rows, support = np.arange(len(self.codes)), self.features(fitted.rows)
+        blocks = map_threads(
+            lambda span: expand(self.kernel, self.features(rows[span]), support, fitted.coefficients),
+            spans(len(rows), _BLOCK),
+        )
+        scores = np.concatenate(list(blocks)) + fitted.bias
+        margins = scores[:, self.solver.n_classes == 2 :] * self.solver.signs(self.codes)
+        return float(self.weights @ (scores.argmax(axis=1) != self.codes)), margins.min(axis=1)
+
+    def rounds(self, rows: NDArray[np.intp]) -> Iterator[tuple[float, NDArray[np.intp], Floats, Expansion]]:
+        """Fit the sample `rows`, then again on the support vectors so far and the rows with the worst margins.
+
+        Only support vectors shape a machine, so this nears the full solution if they fit into as many rows. If
+        they do not, a round can be far worse than the sample was, which its error shows.
+        """
+        weights, support = self.sample_weights(rows), np.empty(0, np.intp)
+        for _ in range(_MAX_ROUNDS):
+            fitted = self.fit(rows, weights)
+            error, margins = self.judge(fitted)
+            yield error, rows, weights, fitted
+            support = np.union1d(support, fitted.rows)
+            if len(support) >= len(rows) or np.sum(np.delete(margins, rows) < 1) <= _SETTLED * len(support):
+                return
+            margins[support] = -np.inf
+            rows = np.argsort(margins, kind="stable")[: len(rows)]
+            weights = self.weights[rows]
+
+
 def fit_expansion(
     job: Job,
     features: Callable[[NDArray[np.intp]], Any],
@@ -83,39 +140,24 @@ def fit_expansion(
 ) -> Expansion:
     """Fit the training rows, of which the kernel reads `features(numbers)`, and scale the scores into logits.
 
-    Equal rows are merged. If over `max_rows` remain it starts on a sample, and twice replaces the rows that are not
-    support vectors by those furthest on the wrong side of the margin. The result is the mean of `n_bags` machines.
+    Equal rows are merged, and of the rest at most `max_rows` are used. The result is the mean of `n_bags` machines.
     """
-    first, weights = distinct_rows(job.training)
+    first, all_weights = distinct_rows(job.training)
     examples = job.training.take(first)
-    codes, n_working = examples.codes, max(max_rows, solver.n_classes)
-
-    def fit(working: NDArray[np.intp], weights: Floats, n_bags: int) -> Expansion:
-        gram = gram_matrix(kernel, features(first[working]))
-        bags = draw_bags(codes[working], n_bags, job.random)
-        return _mean([solver.solve(gram, codes[working], weights[working] * bag) for bag in bags], working)
-
-    def scores(fitted: Expansion) -> Floats:
-        support = features(first[fitted.rows])
-        blocks = map_threads(
-            lambda span: expand(kernel, features(first[span]), support, fitted.coefficients), spans(len(first), _BLOCK)
-        )
-        return np.concatenate(list(blocks)) + fitted.bias
-
-    order = _class_by_class(codes, job.random)
-    few, working = order[: min(_SCALE_ROWS, n_working)], order[:n_working]
-    held_out = solver.held_out_scores(gram_matrix(kernel, features(first[few])), examples.take(few), weights[few])
-    scale = _logit_scale(held_out, codes[few], _standing_for_all(few, codes, weights)[few])
-    if len(working) < len(first):
+    problem = _Problem(lambda rows: features(first[rows]), kernel, solver, examples.codes, all_weights)
+    rows = _class_by_class(examples.codes, job.random)[: max(max_rows, solver.n_classes)]
+    few = rows[:_SCALE_ROWS]
+    held_out = solver.held_out_scores(gram_matrix(kernel, problem.features(few)), examples.take(few), all_weights[few])
+    scale = _logit_scale(held_out, examples.codes[few], problem.sample_weights(few))
+    weights, fitted = problem.sample_weights(rows), None
+    if len(rows) < len(first):
+        how = "a sample"
         if solver.method == "smo":
-            for _ in range(_N_SWAPS):
-                trial = fit(working, weights, 1)
-                working = _hardest(scores(trial), codes, trial.rows, n_working)
-        else:
-            weights = _standing_for_all(working, codes, weights)
-        how = "chosen by their margins" if solver.method == "smo" else "a sample"
-        job.notes.append(f"{learner} was fitted on {n_working:,} of the {len(first):,} distinct training rows, {how}.")
-    fitted = fit(working, weights, n_bags)
+            _, best, weights, fitted = min(problem.rounds(rows), key=lambda found: found[0])
+            rows, how = best, how if best is rows else "chosen by their margins"
+        job.notes.append(f"{learner} was fitted on {len(rows):,} of the {len(first):,} distinct training rows, {how}.")
+    if fitted is None or n_bags > 1:
+        fitted = problem.fit(rows, weights, draw_bags(examples.codes[rows], n_bags, job.random))
     if not fitted.converged:
         job.notes.append(f"{learner} stopped after {_MAX_ITERATIONS:,} iterations, before it converged.")
     return Expansion(first[fitted.rows], scale * fitted.coefficients, scale * fitted.bias)
@@ -180,12 +222,6 @@ def _mean(fits: list[Expansion], working: NDArray[np.intp]) -> Expansion:
     return Expansion(working[used], coefficients[used], bias, all(fit.converged for fit in fits))
 
 
-def _standing_for_all(sample: NDArray[np.intp], codes: NDArray[np.int64], weights: Floats) -> Floats:
-    """Scale the weights so that in `sample` each class weighs what it does in all the rows."""
-    totals, sampled = np.bincount(codes, weights), np.bincount(codes[sample], weights[sample], codes.max() + 1)
-    return weights * totals[codes] / np.where(sampled, sampled, totals)[codes]
-
-
 def _class_by_class(codes: NDArray[np.int64], random: np.random.Generator) -> NDArray[np.intp]:
     """Order the rows at random, but so that any first few hold the classes in the ratio of their counts' roots."""
     order = random.permutation(len(codes))
@@ -193,14 +229,6 @@ def _class_by_class(codes: NDArray[np.int64], random: np.random.Generator) -> ND
     counts = np.bincount(codes)
     place = np.arange(len(codes)) - (counts.cumsum() - counts)[codes[order]]
     return order[np.argsort(place / np.sqrt(counts)[codes[order]], kind="stable")]
-
-
-def _hardest(scores: Floats, codes: NDArray[np.int64], support: NDArray[np.intp], n_rows: int) -> NDArray[np.intp]:
-    """Return the support vectors, filled up to `n_rows` with the rows whose worst margin is least."""
-    signs = 2.0 * (codes[:, None] == np.arange(scores.shape[1])) - 1
-    margins = (signs * scores)[:, int(scores.shape[1] == 2) :].min(axis=1)
-    margins[support] = -np.inf
-    return np.argsort(margins, kind="stable")[:n_rows]
 
 
 def _logit_scale(scores: Floats, codes: NDArray[np.int64], weights: Floats) -> float:

@@ -19,7 +19,7 @@ from qmal.models.examples import ClassWeight, Examples
 from qmal.models.part import Array, Block, Part, Predictor, require
 
 _BATCH_SIZE = 256
-_AUTO_STEPS, _AUTO_EPOCHS = 3000, (20, 150)
+_AUTO_STEPS, _AUTO_EPOCHS = 1500, (20, 60)
 _ROWS_A_CALL = 32 * _BATCH_SIZE
 _SPREAD_ROWS = 2048
 
@@ -71,7 +71,7 @@ class PerceptronClassifier(Classifier):
         n_components: int | None = None,
         epochs: int | str = "auto",
         learning_rate: float = 0.003,
-        l2_penalty: float = 0.001,
+        l2_penalty: float = 0.1,
         dropout: float = 0.1,
         class_weight: ClassWeight = "auto",
         validation_fraction: float = 0.0,
@@ -89,8 +89,9 @@ class PerceptronClassifier(Classifier):
 
     def _learn(self, job: Job) -> Predictor:
         network = self._network(job)
-        usual_epochs = int(np.clip(_AUTO_STEPS // math.ceil(len(job.training) / _BATCH_SIZE), *_AUTO_EPOCHS))
-        epochs = checks.whole_number("epochs", usual_epochs if self.epochs == "auto" else self.epochs, 1)
+        epochs = checks.whole_number(
+            "epochs", usual_epochs(len(job.training)) if self.epochs == "auto" else self.epochs, 1
+        )
         dropout = checks.number("dropout", self.dropout, 0, 1, ends="[)")
         inputs: Transform | Encoder
         if self.n_components is None:
@@ -116,6 +117,10 @@ class PerceptronClassifier(Classifier):
             shuffle=False,
             random_state=library_seed(job),
         )
+
+
+def usual_epochs(n_rows: int) -> int:
+    return int(np.clip(_AUTO_STEPS // math.ceil(n_rows / _BATCH_SIZE), *_AUTO_EPOCHS))
 
 
 def freeze_perceptron(network: Any, inputs: Transform | Encoder) -> Perceptron:

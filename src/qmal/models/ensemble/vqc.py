@@ -1,0 +1,224 @@
+"""VQC: a feature map, a trainable ansatz, and the measured integer modulo the number of classes.
+
+The ansatz reads no input and is real. So each row's state is prepared once, and a pass over the rows is one product
+with the ansatz's matrix. That also gives the joint distribution of the wires, which more than two classes need.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Tags
+
+from qmal import checks
+from qmal.circuits import library
+from qmal.circuits.circuit import Circuit
+from qmal.errors import UsageError
+from qmal.models.baselines.folds import draw_bags
+from qmal.models.baselines.scores import log_shares
+from qmal.models.classifier import Job
+from qmal.models.encoders.encoder import Encoder
+from qmal.models.ensemble.member import Member, check_feature_map, encode, feature_circuit, resources, scaled
+from qmal.models.ensemble.optimisers import LOSSES, OPTIMIZERS, Floats, minimise, row_losses
+from qmal.models.examples import ClassWeight
+from qmal.models.part import Array, Block, Predictor, require
+from qmal.models.stored_circuits import StoredCircuit
+from qmal.simulate.fidelity import prepare_states
+from qmal.threads import map_threads
+
+MAX_QUBITS = 10
+
+
+@dataclass(frozen=True)
+class Readout:
+    """The ansatz and the measurement. States come as real arrays of shape (2, n_rows, 2^n_qubits)."""
+
+    n_qubits: int
+    reps: int
+    n_classes: int
+
+    @cached_property
+    def ansatz(self) -> Circuit:
+        return replace(library.real_amplitudes(self.n_qubits, self.reps), initial="amplitude")
+
+    @cached_property
+    def classes(self) -> Floats:
+        """Each basis state's class, one-hot. As in Qiskit, wire 0 is the measured integer's lowest bit."""
+        integers = np.arange(2**self.n_qubits).reshape([2] * self.n_qubits).T.ravel()
+        return np.eye(self.n_classes)[integers % self.n_classes]
+
+    def matrix(self, weights: Floats) -> Floats:
+        """Row i is what the ansatz makes of basis state i."""
+        return np.ascontiguousarray(prepare_states(self.ansatz, np.eye(2**self.n_qubits), weights).real)
+
+    def probabilities(self, final_states: Floats) -> Floats:
+        return np.einsum("prs,prs->rs", final_states, final_states) @ self.classes
+
+
+def real_states(feature_map: Circuit, inputs: Floats) -> Floats:
+    states = prepare_states(feature_map, inputs)
+    return np.stack([states.real, states.imag])
+
+
+@dataclass(frozen=True)
+class MeanLoss:
+    """The loss over some rows, as a function of the ansatz's weights. The rows' `shares` sum to 1."""
+
+    readout: Readout
+    loss: str
+    states: Floats
+    truth: Floats
+    shares: Floats
+
+    def value(self, weights: Floats) -> float:
+        return self._forward(weights)[0]
+
+    def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
+        value, final, slopes = self._forward(weights)
+        final *= (self.shares[:, None] * slopes) @ self.readout.classes.T
+        d_matrix = (self.states.mT @ final).sum(axis=0)
+        # The derivative of RY(t) is RY(t + pi) / 2, and that half cancels the 2 from squaring the amplitudes.
+        shifted = weights + math.pi * np.eye(len(weights))
+        return value, np.array([np.vdot(d_matrix, self.readout.matrix(point)) for point in shifted])
+
+    def _forward(self, weights: Floats) -> tuple[float, Floats, Floats]:
+        final = self.states @ self.readout.matrix(weights)
+        losses, slopes = row_losses(self.loss, self.readout.probabilities(final), self.truth)
+        return float(self.shares @ losses), final, slopes
+
+
+class Variational(Predictor):
+    """The mean of the bags' probabilities. The encoder includes the bandwidth."""
+
+    kind: Literal["variational"] = "variational"
+    encoder: Encoder
+    feature_map: StoredCircuit
+    n_scores: int
+    n_iter: int
+    weights: Annotated[np.ndarray, Array("float64", "bags weights")]
+
+    def check(self) -> None:
+        check_feature_map(self.feature_map, self.encoder, MAX_QUBITS)
+        require(2 <= self.n_scores <= 2**self.feature_map.n_qubits, "the classes do not fit the qubits")
+        require(len(self.weights) and self.readout.ansatz.n_weights == self.weights.shape[1], "bad weights")
+
+    @property
+    def n_columns(self) -> int:
+        return self.encoder.n_columns
+
+    @property
+    def n_classes(self) -> int:
+        return self.n_scores
+
+    @cached_property
+    def readout(self) -> Readout:
+        n_qubits = self.feature_map.n_qubits
+        return Readout(n_qubits, self.weights.shape[1] // n_qubits - 1, self.n_scores)
+
+    @cached_property
+    def matrices(self) -> list[Floats]:
+        return [self.readout.matrix(weights) for weights in self.weights]
+
+    def logits(self, block: Block) -> NDArray[np.float64]:
+        states = real_states(self.feature_map, self.encoder(block))
+        return log_shares(np.mean([self.readout.probabilities(states @ matrix) for matrix in self.matrices], axis=0))
+
+    def facts(self) -> dict[str, Any]:
+        ansatz = self.readout.ansatz
+        whole = replace(self.feature_map, operations=self.feature_map.operations + ansatz.operations)
+        counts = resources(whole.n_qubits, whole.n_weights, whole.depth, whole.n_two_qubit_gates)
+        return {**counts, "ansatz depth": ansatz.depth, "bags": len(self.weights)}
+
+
+class VQCClassifier(Member):
+    """A variational classifier: `feature_map`, then `reps` repetitions of `circuits.real_amplitudes`.
+
+    `loss` is `"cross-entropy"`, `"l1"` or `"l2"`, and `optimizer` is `"l-bfgs"`, `"cobyla"` or `"spsa"`. `gamma`
+    scales the inputs. `n_qubits="auto"` is 5, or what it takes to number the classes.
+    """
+
+    def __init__(
+        self,
+        *,
+        feature_map: Circuit | str = "zz",
+        n_qubits: int | str = "auto",
+        entanglement: str = "circular",
+        reps: int = 1,
+        encoder: str = "pca",
+        gamma: float = 1.0,
+        loss: str = "cross-entropy",
+        optimizer: str = "l-bfgs",
+        max_iter: int = 100,
+        n_bags: int = 1,
+        max_rows: int = 8000,
+        class_weight: ClassWeight = "auto",
+        validation_fraction: float = 0.0,
+        random_state: Any = None,
+    ) -> None:
+        self.feature_map = feature_map
+        self.n_qubits = n_qubits
+        self.entanglement = entanglement
+        self.reps = reps
+        self.encoder = encoder
+        self.gamma = gamma
+        self.loss = loss
+        self.optimizer = optimizer
+        self.max_iter = max_iter
+        self.n_bags = n_bags
+        self.max_rows = max_rows
+        self.class_weight = class_weight
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def n_inputs(self, n_classes: int) -> int:
+        return self._feature_circuit(n_classes).n_inputs
+
+    def learn_through(self, encoder: Encoder, job: Job) -> Variational:
+        n_classes = job.training.n_classes
+        circuit = self._feature_circuit(n_classes)
+        readout = Readout(circuit.n_qubits, checks.whole_number("reps", self.reps, 1, 100), n_classes)
+        loss = checks.one_of("loss", self.loss, LOSSES)
+        optimizer = checks.one_of("optimizer", self.optimizer, OPTIMIZERS)
+        max_iter = checks.whole_number("max_iter", self.max_iter, 1)
+        n_bags = checks.whole_number("n_bags", self.n_bags, 1, 1000)
+        encoder = scaled(encoder, checks.number("gamma", self.gamma, 0, 1e9, ends="(]"))
+        examples = job.at_most(checks.whole_number("max_rows", self.max_rows, 2), "VQC")
+        states, truth = real_states(circuit, encode(encoder, examples)), np.eye(n_classes)[examples.codes]
+
+        def train(bag: tuple[NDArray[np.int64], np.random.Generator]) -> tuple[Floats, int]:
+            draws, random = bag
+            rows, shares = np.flatnonzero(draws), draws * examples.row_weights
+            objective = MeanLoss(readout, loss, states.take(rows, axis=1), truth[rows], shares[rows] / shares.sum())
+            start = random.uniform(-math.pi, math.pi, readout.ansatz.n_weights)
+            return minimise(optimizer, objective, start, max_iter, random)
+
+        bags = list(zip(draw_bags(examples.codes, n_bags, job.random), job.random.spawn(n_bags), strict=True))
+        weights, n_iter = zip(*map_threads(train, bags), strict=True)
+        return Variational(
+            encoder=encoder, feature_map=circuit, n_scores=n_classes, weights=np.array(weights), n_iter=max(n_iter)
+        )
+
+    @property
+    def n_iter_(self) -> int:
+        """The most iterations that a bag took."""
+        assert isinstance(self.predictor_, Variational)
+        return self.predictor_.n_iter
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # It has a few weights, and no bias.
+        return tags
+
+    def _feature_circuit(self, n_classes: int) -> Circuit:
+        n_bits = (n_classes - 1).bit_length()
+        n_qubits: Any = min(max(5, n_bits), MAX_QUBITS) if self.n_qubits == "auto" else self.n_qubits
+        circuit = feature_circuit(self.feature_map, n_qubits, self.entanglement, MAX_QUBITS)
+        if circuit.n_qubits < n_bits:
+            raise UsageError(
+                f"VQC needs {n_bits} qubits to number {n_classes:,} classes, but has {circuit.n_qubits}. "
+                f"Raise n_qubits (at most {MAX_QUBITS}) or keep fewer classes."
+            )
+        return circuit
