@@ -5,9 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qmal import circuits
+    from qmal import torch as torch
     from qmal.circuits import Circuit, Input, Noise, Weight
+    from qmal.data import Dataset, read_data
     from qmal.errors import QmalError
+    from qmal.evaluate.comparison import compare
     from qmal.features.extraction import extract
+    from qmal.interop.openqasm import read_qasm
+    from qmal.interop.pennylane import from_pennylane
+    from qmal.interop.qiskit import from_qiskit
     from qmal.models.circuit_classifier import CircuitClassifier
     from qmal.models.file import load, save
     from qmal.models.presets import make_model
@@ -18,38 +24,50 @@ if TYPE_CHECKING:
 _HOMES = {
     "Circuit": "qmal.circuits",
     "CircuitClassifier": "qmal.models.circuit_classifier",
+    "Dataset": "qmal.data",
     "Input": "qmal.circuits",
     "Noise": "qmal.circuits",
     "QmalError": "qmal.errors",
     "Simulator": "qmal.simulate.simulator",
     "Weight": "qmal.circuits",
+    "compare": "qmal.evaluate.comparison",
     "extract": "qmal.features.extraction",
     "fidelity_kernel": "qmal.simulate.fidelity",
+    "from_pennylane": "qmal.interop.pennylane",
+    "from_qiskit": "qmal.interop.qiskit",
     "load": "qmal.models.file",
     "make_model": "qmal.models.presets",
+    "read_data": "qmal.data",
+    "read_qasm": "qmal.interop.openqasm",
     "save": "qmal.models.file",
 }
 
 __all__ = [
     "Circuit",
     "CircuitClassifier",
+    "Dataset",
     "Input",
     "Noise",
     "QmalError",
     "Simulator",
     "Weight",
     "circuits",
+    "compare",
     "extract",
     "fidelity_kernel",
+    "from_pennylane",
+    "from_qiskit",
     "load",
     "make_model",
+    "read_data",
+    "read_qasm",
     "save",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "circuits":
-        return import_module("qmal.circuits")
+    if name in ("circuits", "torch"):  # `torch` is optional, so `__all__` leaves it out.
+        return import_module(f"qmal.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'qmal' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

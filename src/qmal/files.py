@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -20,9 +20,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("QMAL_CACHE") or platformdirs.user_cache_dir("qmal"))
 
 
-def check_writable(path: StrPath) -> None:
-    """Refuse an output path now that would fail only after the work is done."""
+def check_writable(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
+    """Refuse an output path now that would fail only after the work is done, or destroy one of its `inputs`."""
     path = Path(path)
+    if path.is_file() and any(Path(given).exists() and path.samefile(given) for given in inputs):
+        raise QmalError(f"cannot write {path}: this command reads it. Name another file.")
     if path.is_dir():
         raise QmalError(f"cannot write {path}: it is a folder. Name a file.")
     if not path.parent.is_dir():

@@ -9,8 +9,14 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from qmal.cli.compare import compare
 from qmal.cli.console import tell
+from qmal.cli.data import app as data_app
+from qmal.cli.evaluate import evaluate
 from qmal.cli.extract import extract
+from qmal.cli.inspect import inspect
+from qmal.cli.predict import predict
+from qmal.cli.train import train
 from qmal.errors import QmalError, UsageError
 
 app = typer.Typer(
@@ -38,7 +44,9 @@ def _qmal(
     """Train quantum classifiers on malware features, and compare them with classical ones."""
 
 
-app.command()(extract)
+for _command in compare, train, predict, evaluate, inspect, extract:
+    app.command()(_command)
+app.add_typer(data_app, name="data")
 
 
 def _fail(message: object, status: int) -> NoReturn:

@@ -1,1 +1,1 @@
-"""."""
+"""Scores models on test rows, and runs comparisons."""

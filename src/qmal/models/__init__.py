@@ -1,1 +1,1 @@
-"""."""
+"""Estimators, their encoders and trainer, the presets and the model file."""

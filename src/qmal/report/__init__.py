@@ -1,1 +1,1 @@
-"""."""
+"""Shows results and models to people and programs."""

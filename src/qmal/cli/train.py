@@ -1,0 +1,57 @@
+"""`qmal train`: one model, to a file."""
+
+import ast
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from qmal.cli.console import JsonFlag, progress_bars, tell
+from qmal.cli.data_options import DataArgument, with_data_options
+from qmal.cli.model_options import SeedOption
+from qmal.data.task import Task
+from qmal.errors import UsageError
+from qmal.files import check_writable
+from qmal.models.presets import PRESETS, make_model
+
+
+@with_data_options
+def train(
+    data: DataArgument,
+    *,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The model file to write.")],
+    model: Annotated[str, typer.Option(metavar="NAME", help=f"A .qasm file, or {', '.join(PRESETS)}.")] = "qmlp",
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as epochs=5.")
+    ] = None,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+    task: Task,
+) -> None:
+    """Train one model on all of a file, or on a named set's training part."""
+    check_writable(out, inputs=[data, model])
+    estimator = make_model(model, **{"random_state": seed, **dict(map(_setting, settings or []))})
+
+    from qmal.data import read_training
+    from qmal.models.file import save
+    from qmal.report.model_summary import model_summary, model_text
+
+    with progress_bars():
+        rows = read_training(data, task)
+        for note in rows.notes:
+            tell("note", note)
+        estimator.fit_data(rows)
+    save(estimator, out)
+    print(json.dumps(model_summary(estimator), indent=2) if as_json else model_text(estimator))
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise UsageError(f"--set takes KEY=VALUE, such as epochs=5; got {text!r}.")
+    literal = value.capitalize() if value.lower() in ("true", "false") else value
+    try:
+        return key.replace("-", "_"), ast.literal_eval(literal)
+    except (ValueError, TypeError, SyntaxError):
+        return key.replace("-", "_"), value

@@ -1,0 +1,1 @@
+"""Classical models: fitted by their libraries, then frozen into plain arrays."""

@@ -1,0 +1,115 @@
+"""The two baselines that every result should be read against."""
+
+import warnings
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from qmal import checks
+from qmal.models.classifier import Classifier, Job
+from qmal.models.encoders.encoder import Encoder
+from qmal.models.encoders.transform import Transform
+from qmal.models.examples import ClassWeight
+from qmal.models.part import Array, Block, Predictor
+
+# About 1.2 GB of float64 features with their indices.
+_MAX_FEATURES = 100_000_000
+
+
+class Constant(Predictor):
+    kind: Literal["constant"] = "constant"
+    width: int
+    log_shares: Annotated[np.ndarray, Array("float64", "classes")]
+
+    @property
+    def n_columns(self) -> int:
+        return self.width
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.log_shares)
+
+    def logits(self, block: Block) -> NDArray[np.float64]:
+        return np.tile(self.log_shares, (block.shape[0], 1))
+
+
+class Linear(Predictor):
+    kind: Literal["linear"] = "linear"
+    map: Encoder
+
+    @property
+    def n_columns(self) -> int:
+        return self.map.n_columns
+
+    @property
+    def n_classes(self) -> int:
+        return self.map.n_outputs
+
+    def logits(self, block: Block) -> NDArray[np.float64]:
+        return self.map(block)
+
+
+class MajorityClassifier(Classifier):
+    """Always answers the largest training class. Its probabilities are the classes' shares."""
+
+    uses_seed = False
+
+    def __init__(self, *, random_state: Any = None) -> None:
+        self.random_state = random_state
+
+    def _learn(self, job: Job) -> Predictor:
+        return class_shares(job)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+
+class LogisticClassifier(Classifier):
+    """Scikit-learn's logistic regression, on the same per-column transforms that `qmlp` reads."""
+
+    uses_seed = False
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        max_iter: int = 1000,
+        class_weight: ClassWeight = "auto",
+        validation_fraction: float = 0.0,
+        random_state: Any = None,
+    ) -> None:
+        self.C = C
+        self.max_iter = max_iter
+        self.class_weight = class_weight
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def _learn(self, job: Job) -> Predictor:
+        from sklearn.linear_model import LogisticRegression
+
+        C, max_iter = checks.number("C", self.C, 0, ends="(]"), checks.whole_number("max_iter", self.max_iter, 1)
+        transform = Transform.fit(job.training.rows, job.training.columns, job.notes)
+        if not transform.n_features:
+            return class_shares(job)
+        per_row = np.diff(transform(job.training.rows.sample(256).block()).indptr).mean()
+        examples = job.at_most(int(_MAX_FEATURES / (per_row + 1)), "Logistic regression")
+        features = sparse.vstack(list(examples.rows.map(transform)), "csr").astype(np.float64)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = LogisticRegression(C=C, max_iter=max_iter).fit(features, examples.codes, examples.row_weights)
+        if fitted.n_iter_.max() >= max_iter:
+            job.notes.append(f"Logistic regression stopped at max_iter={max_iter}, before it converged.")
+        # For two classes the library keeps one score, that of the second against the first.
+        missing = examples.n_classes - len(fitted.coef_), 0
+        weights, bias = np.pad(fitted.coef_.T, [(0, 0), missing]), np.pad(fitted.intercept_, missing)
+        return Linear(map=Encoder(kind="learned", transform=transform, weights=weights, bias=bias))
+
+
+def class_shares(job: Job) -> Constant:
+    counts = np.bincount(job.training.codes, job.training.row_weights)
+    return Constant(width=job.training.rows.n_columns, log_shares=np.log(counts / counts.sum()))

@@ -1,0 +1,220 @@
+"""The estimator for any circuit with a linear head."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qmal import checks
+from qmal.circuits import library
+from qmal.circuits.angles import Input, Weight
+from qmal.circuits.circuit import Circuit
+from qmal.circuits.noise import Noise
+from qmal.errors import UsageError
+from qmal.models.classifier import Classifier, Job
+from qmal.models.cores import CircuitCore, DenseCore, unentangled
+from qmal.models.encoders.encoder import (
+    Encoder,
+    amplitude_encoder,
+    as_angles,
+    identity_encoder,
+    pca_encoder,
+    random_encoder,
+)
+from qmal.models.encoders.transform import Transform
+from qmal.models.examples import ClassWeight, Examples
+from qmal.models.network import Network
+from qmal.models.training.trainer import Settings, train
+from qmal.simulate.simulator import Simulator
+
+_ENCODERS = "auto", "learned", "pca", "amplitude", "none"
+_MOST_AMPLITUDE_QUBITS = 8
+_ROWS_TO_SEE, _FEWEST_EPOCHS, _MOST_EPOCHS = 1_500_000, 4, 40
+
+
+class CircuitClassifier(Classifier):
+    """A classifier of three parts: an encoder, a quantum circuit, and a linear head on the circuit's <Z> values.
+
+    `circuit` is any `Circuit`, or "qmlp" or "qcnn", which `n_qubits`, `n_layers` and `embedding` then shape.
+    A setting that is "auto" follows the shape of the training table. docs/models.md describes each one.
+    """
+
+    def __init__(
+        self,
+        circuit: Circuit | str = "qmlp",
+        *,
+        n_qubits: int | str = "auto",
+        n_layers: int = 2,
+        embedding: str = "rx",
+        encoder: str = "auto",
+        scaling: str = "rank",
+        twin: str | None = None,
+        init: str = "small",
+        epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        learning_rate: float = 0.01,
+        map_learning_rate: float = 0.003,
+        schedule: str = "cosine",
+        l2_penalty: float = 0.0,
+        weight_decay: float = 0.5,
+        dropout: float = 0.05,
+        patience: int | None = None,
+        class_weight: ClassWeight = "auto",
+        validation_fraction: float | str = "auto",
+        noise: Noise | None = None,
+        method: str = "auto",
+        device: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.circuit = circuit
+        self.n_qubits = n_qubits
+        self.n_layers = n_layers
+        self.embedding = embedding
+        self.encoder = encoder
+        self.scaling = scaling
+        self.twin = twin
+        self.init = init
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.map_learning_rate = map_learning_rate
+        self.schedule = schedule
+        self.l2_penalty = l2_penalty
+        self.weight_decay = weight_decay
+        self.dropout = dropout
+        self.patience = patience
+        self.class_weight = class_weight
+        self.validation_fraction = validation_fraction
+        self.noise = noise
+        self.method = method
+        self.device = device
+        self.random_state = random_state
+
+    @property
+    def circuit_(self) -> Circuit:
+        """The circuit that was trained."""
+        return self._circuit_core().circuit
+
+    @property
+    def weights_(self) -> NDArray[np.float64]:
+        """Its trained weights."""
+        return self._circuit_core().weights
+
+    def _circuit_core(self) -> CircuitCore:
+        if not (isinstance(self.predictor_, Network) and isinstance(self.predictor_.core, CircuitCore)):
+            raise AttributeError("the classical twin has no circuit")
+        return self.predictor_.core
+
+    def _validation_share(self, n_classes: int) -> float:
+        if self.validation_fraction == "auto":
+            return 0.1 if n_classes == 2 or self.patience else 0.0
+        if self.patience and not self.validation_fraction:
+            raise UsageError("patience needs validation rows, but validation_fraction is 0.")
+        return super()._validation_share(n_classes)
+
+    def _learn(self, job: Job) -> Network:
+        settings = self._settings(len(job.training))
+        circuit = self._circuit(job.training)
+        twin = checks.one_of("twin", self.twin, [None, "unentangled", "classical"])
+        if twin != "classical":
+            circuit = unentangled(circuit) if twin else circuit
+            Simulator(circuit, self.noise, self.method, device=self.device)  # Refuses before any work is done.
+        encoder = self._encoder(circuit, job)
+        core: CircuitCore | DenseCore
+        if twin == "classical":
+            core = DenseCore.replacing(circuit, encoder.n_outputs, job.random)
+        else:
+            core = CircuitCore(
+                circuit=circuit, noise=self.noise, method=self.method, weights=self._angles(circuit, job)
+            )
+        head = job.random.uniform(-1, 1, (job.training.n_classes, core.n_outputs + 1)) / math.sqrt(core.n_outputs)
+        start = Network(
+            encoder=encoder, core=core, head_weights=head[:, :-1], head_bias=head[:, -1], losses=np.empty(0)
+        )
+        return train(start, job, settings)
+
+    def _circuit(self, examples: Examples) -> Circuit:
+        amplitude = checks.one_of("encoder", self.encoder, _ENCODERS) == "amplitude"
+        if isinstance(self.circuit, Circuit):
+            if amplitude and self.circuit.initial != "amplitude":
+                raise UsageError("encoder='amplitude' needs a circuit made with initial='amplitude'.")
+            if not self.circuit.n_inputs and self.circuit.initial != "amplitude":
+                raise UsageError("the circuit has no Input, so it cannot depend on the features.")
+            return self.circuit
+        name = checks.one_of("circuit, unless it is a qmal.Circuit,", self.circuit, ["qmlp", "qcnn"])
+        n_qubits = (
+            self._usual_width(examples)
+            if self.n_qubits == "auto"
+            else checks.whole_number("n_qubits", self.n_qubits, 1)
+        )
+        circuit = library.qmlp(n_qubits, self.n_layers) if name == "qmlp" else library.qcnn(n_qubits, self.embedding)
+        if amplitude:
+            trained = tuple(operation for operation in circuit.operations if not isinstance(operation.angle, Input))
+            return replace(circuit, initial="amplitude", operations=trained)
+        return circuit
+
+    def _usual_width(self, examples: Examples) -> int:
+        n_columns = examples.rows.n_columns
+        if self.encoder == "none":
+            return n_columns
+        if self.encoder == "amplitude":
+            return int(np.clip(n_columns.bit_length(), 4, _MOST_AMPLITUDE_QUBITS))
+        depth = checks.whole_number("n_layers", self.n_layers, 1) if self.circuit == "qmlp" else 1
+        if depth > 3 or self.method == "statevector":
+            return 10
+        if depth == 3:
+            return 16
+        width = 128 if len(examples) >= 5000 else 64 if len(examples) >= 500 else 32 if len(examples) >= 100 else 16
+        # QCNN measures only a quarter of its wires, and costs under half as much for each.
+        return 2 * width if self.circuit == "qcnn" else width
+
+    def _encoder(self, circuit: Circuit, job: Job) -> Encoder:
+        examples, amplitude = job.training, circuit.initial == "amplitude"
+        kind = ("amplitude" if amplitude else "learned") if self.encoder == "auto" else self.encoder
+        minmax = checks.one_of("scaling", self.scaling, ["rank", "minmax"]) == "minmax"
+        n_inputs = circuit.n_inputs
+        if amplitude:
+            n_inputs = max(n_inputs, min(2**circuit.n_qubits, examples.rows.n_columns))
+        if kind == "none":
+            return identity_encoder(examples, n_inputs)
+        if kind == "pca" and minmax:
+            return pca_encoder(examples, n_inputs)  # The published recipe, which leaves the scores unscaled.
+        transform = Transform.fit(examples.rows, examples.columns, job.notes, linear=minmax)
+        if kind == "amplitude":
+            return amplitude_encoder(examples, circuit.n_qubits, transform)
+        start = (
+            pca_encoder(examples, n_inputs, transform)
+            if kind == "pca"
+            else random_encoder(n_inputs, transform, job.random)
+        )
+        return as_angles(start, examples, job.random)
+
+    def _angles(self, circuit: Circuit, job: Job) -> NDArray[np.float64]:
+        if checks.one_of("init", self.init, ["small", "uniform"]) == "uniform":
+            return job.random.uniform(0, 2 * math.pi, circuit.n_weights)
+        # One-qubit gates start near the identity, which lets each input through. The others start entangling.
+        spreads = np.full(circuit.n_weights, 0.2)
+        for _, wires, angle in circuit.operations:
+            if len(wires) == 2 and isinstance(angle, Weight):
+                spreads[angle.index] = 1.0
+        return job.random.normal(0, spreads)
+
+    def _settings(self, n_rows: int) -> Settings:
+        epochs = min(max(_ROWS_TO_SEE // n_rows, _FEWEST_EPOCHS), _MOST_EPOCHS)
+        batch_size = 128 if n_rows >= 2048 else 64 if n_rows >= 1024 else 32 if n_rows >= 256 else 16
+        return Settings(
+            epochs=checks.whole_number("epochs", epochs if self.epochs == "auto" else self.epochs, 1),
+            batch_size=min(
+                checks.whole_number("batch_size", batch_size if self.batch_size == "auto" else self.batch_size, 1),
+                n_rows,
+            ),
+            learning_rate=checks.number("learning_rate", self.learning_rate, 0, ends="(]"),
+            map_learning_rate=checks.number("map_learning_rate", self.map_learning_rate, 0),
+            schedule=checks.one_of("schedule", self.schedule, ["cosine", "constant"]),
+            l2_penalty=checks.number("l2_penalty", self.l2_penalty, 0),
+            weight_decay=checks.number("weight_decay", self.weight_decay, 0),
+            dropout=checks.number("dropout", self.dropout, 0, 1, ends="[)"),
+            patience=None if self.patience is None else checks.whole_number("patience", self.patience, 1),
+        )

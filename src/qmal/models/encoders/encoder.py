@@ -1,0 +1,96 @@
+"""The one form that every encoder takes, and how each kind is fitted."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qmal.errors import QmalError
+from qmal.models.encoders.components import principal_components
+from qmal.models.encoders.transform import Transform
+from qmal.models.examples import Examples
+from qmal.models.part import Array, Block, Part, require
+
+_COVARIANCE_ROWS = 4096
+_SPREAD_ROWS = 2048
+_ANGLE_SPREAD = 0.3
+
+
+class Encoder(Part):
+    """`transform(x) @ weights + bias`, or without a transform `x @ weights + bias`."""
+
+    kind: Literal["pca", "learned", "amplitude", "none"]
+    transform: Transform | None
+    weights: Annotated[np.ndarray, Array("float64", "features outputs")]
+    bias: Annotated[np.ndarray, Array("float64", "outputs")]
+
+    def check(self) -> None:
+        require(self.transform is None or self.transform.n_features == len(self.weights), "the map does not fit")
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.weights) if self.transform is None else self.transform.n_columns
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.bias)
+
+    def __call__(self, block: Block) -> NDArray[np.float64]:
+        return (block if self.transform is None else self.transform(block)) @ self.weights + self.bias
+
+
+def pca_encoder(examples: Examples, n_outputs: int, transform: Transform | None = None) -> Encoder:
+    """Return the principal components of the transformed columns, or else of the min-maxed ones."""
+    rows, known = examples.rows, examples.columns
+    if transform is None:
+        span = known.high - known.low
+        scale = np.divide(1, span, out=np.zeros_like(span), where=span > 1e-300)
+        centre = np.clip(0, known.low, known.high) if rows.is_sparse else known.fill
+    else:
+        scale, centre = np.ones(transform.n_features), np.zeros(transform.n_features)
+    mean, axes = principal_components(
+        lambda work: rows.map(lambda block: work(block if transform is None else transform(block)), _COVARIANCE_ROWS),
+        len(rows),
+        centre,
+        scale,
+        n_outputs,
+    )
+    return Encoder(kind="pca", transform=transform, weights=scale[:, None] * axes, bias=-(mean + centre * scale) @ axes)
+
+
+def amplitude_encoder(examples: Examples, n_qubits: int, transform: Transform | None) -> Encoder:
+    """Return one constant amplitude, then as many principal components as fit.
+
+    A state forgets its vector's length and sign. The constant, of the rows' typical length, keeps both.
+    """
+    n_features = examples.rows.n_columns if transform is None else transform.n_features
+    components = pca_encoder(examples, min(2**n_qubits - 1, n_features), transform)
+    lengths = np.linalg.norm(components(examples.rows.sample(_SPREAD_ROWS).block()), axis=1)
+    weights = np.pad(components.weights, [(0, 0), (1, 0)])
+    return Encoder(
+        kind="amplitude", transform=transform, weights=weights, bias=np.append(lengths.mean() or 1, components.bias)
+    )
+
+
+def random_encoder(n_outputs: int, transform: Transform, random: np.random.Generator) -> Encoder:
+    """Return a map to start training from."""
+    weights = random.normal(size=(transform.n_features, n_outputs))
+    return Encoder(kind="learned", transform=transform, weights=weights, bias=np.zeros(n_outputs))
+
+
+def as_angles(encoder: Encoder, examples: Examples, random: np.random.Generator) -> Encoder:
+    """Scale the outputs to a small spread, each around its own random phase.
+
+    A small spread starts the model nearly linear, and the phases give the wires different curves to bend along.
+    """
+    outputs = encoder(examples.rows.sample(_SPREAD_ROWS).block())
+    scale = _ANGLE_SPREAD / max(np.sqrt(outputs.var(axis=0).mean()), _ANGLE_SPREAD)
+    bias = scale * (encoder.bias - outputs.mean(axis=0)) + random.uniform(-np.pi / 2, np.pi / 2, encoder.n_outputs)
+    return Encoder(kind=encoder.kind, transform=encoder.transform, weights=scale * encoder.weights, bias=bias)
+
+
+def identity_encoder(examples: Examples, n_outputs: int) -> Encoder:
+    """Return the columns as they are, followed by zeros."""
+    if (n_columns := examples.rows.n_columns) > n_outputs:
+        raise QmalError(f"with encoder='none' the circuit takes {n_outputs} columns at most, but X has {n_columns}.")
+    return Encoder(kind="none", transform=None, weights=np.eye(n_columns, n_outputs), bias=np.zeros(n_outputs))

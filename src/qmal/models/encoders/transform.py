@@ -1,0 +1,151 @@
+"""Per-column transforms that tame flags, counts and sizes alike, and keep a sparse table sparse.
+
+A column with two values gives one feature. Any other gives its rank, its signed logarithm and a few ramps along
+the rank, so that a linear map can bend. Every feature is zero at the column's median and constant beyond the
+training range.
+"""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from qmal.data.tables import dense
+from qmal.models.columns import Columns
+from qmal.models.encoders.interpolation import Curves, dense_features, sparse_features
+from qmal.models.part import Array, Block, Part, in_range, require
+from qmal.models.rows import Rows
+from qmal.threads import spans
+
+MAX_COLUMNS = 8192
+_SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 1 << 23, 2048
+_N_QUANTILES = 32
+_MOST_RAMPS, _RAMPS_IN_ALL = 8, 2048
+
+Values = NDArray[np.float64]
+
+
+class Transform(Part):
+    """Piecewise linear functions of single columns.
+
+    Column `columns[c]` has `n_knots[c]` ascending knots and `n_outputs[c]` features. `knots` holds the knots
+    column after column, and `values` each knot's features likewise.
+    """
+
+    n_columns: int
+    columns: Annotated[np.ndarray, Array("int64", "used")]
+    n_knots: Annotated[np.ndarray, Array("int64", "used")]
+    n_outputs: Annotated[np.ndarray, Array("int64", "used")]
+    median: Annotated[np.ndarray, Array("float64", "used")]
+    knots: Annotated[np.ndarray, Array("float64", "knots")]
+    values: Annotated[np.ndarray, Array("float32", "values")]
+
+    def check(self) -> None:
+        require(in_range(self.columns, self.n_columns), "a transformed column is out of range")
+        require((np.diff(self.columns) > 0).all(), "the transformed columns must ascend")
+        require(in_range(self.n_knots - 2, 1 << 16) and in_range(self.n_outputs - 1, 1 << 10), "bad counts")
+        sizes = self.n_knots.sum(), self.n_knots @ self.n_outputs
+        require(sizes == (len(self.knots), len(self.values)), "the knots do not add up")
+        require(np.delete(np.diff(self.knots) > 0, self.n_knots.cumsum()[:-1] - 1).all(), "knots must ascend")
+
+    @cached_property
+    def n_features(self) -> int:
+        return int(self.n_outputs.sum())
+
+    @classmethod
+    def fit(cls, rows: Rows, known: Columns, notes: list[str], *, linear: bool = False) -> Self:
+        """Fit the features of `rows`. With `linear`, each column is only min-maxed."""
+        used = _choose_columns(rows, known, notes)
+        ends, median = np.column_stack([known.low[used], known.high[used]]), known.fill[used]
+        knots, tables = list(ends), [np.array([[0.0], [1.0]])] * len(used)
+        samples = {} if linear else _samples_of_non_flags(rows, used, ends)
+        n_ramps = min(_MOST_RAMPS, _RAMPS_IN_ALL // max(len(samples), 1))
+        for c, sample in samples.items():
+            knots[c] = _knots(sample, ends[c], median[c])
+            tables[c] = _features(sample, knots[c], n_ramps)
+        values = [(table - _at(*where, table)).ravel() for *where, table in zip(median, knots, tables, strict=True)]
+        return cls(
+            n_columns=rows.n_columns,
+            columns=used,
+            n_knots=np.array([len(table) for table in tables]),
+            n_outputs=np.array([table.shape[1] for table in tables]),
+            median=median,
+            knots=np.concatenate([[], *knots]),
+            values=np.concatenate([[], *values]),
+        )
+
+    def __call__(self, block: Block) -> sparse.csr_array:
+        """Return the features of some rows, in float32."""
+        if sparse.issparse(block):
+            starts, cells = block.indptr.astype(np.int64), block.indices.astype(np.int64)
+            arrays = sparse_features(starts, cells, block.data.astype(np.float64), self.n_columns, self._curves)
+        else:
+            arrays = dense_features(block, self._curves)
+        return sparse.csr_array(arrays, shape=(block.shape[0], self.n_features))
+
+    def per_row(self, rows: Rows) -> float:
+        """Estimate how many non-zero features a row has."""
+        sample = rows.sample(256)
+        return self(sample.block()).nnz / len(sample)
+
+    @cached_property
+    def _curves(self) -> Curves:
+        sizes = np.column_stack([self.n_knots, self.n_outputs, self.n_knots * self.n_outputs])
+        starts = np.pad(sizes.cumsum(axis=0), [(1, 0), (0, 0)])
+        return Curves(self.columns, self.n_outputs, self.median, starts, self.knots, self.values)
+
+
+def _choose_columns(rows: Rows, known: Columns, notes: list[str]) -> NDArray[np.intp]:
+    used = np.flatnonzero(known.high > known.low)
+    if len(used) > MAX_COLUMNS:
+        notes.append(f"The model reads the {MAX_COLUMNS:,} most often non-zero of {len(used):,} varying columns.")
+        counts = sum(rows.map(lambda block: (block != 0).sum(axis=0)), np.zeros(rows.n_columns))
+        used = np.sort(used[np.argsort(-counts[used], kind="stable")[:MAX_COLUMNS]])
+    return used
+
+
+def _samples_of_non_flags(rows: Rows, used: NDArray[np.intp], ends: Values) -> dict[int, Values]:
+    """Return sorted values, the training range's ends included, of each used column that has more than two."""
+    sample = rows.sample(max(_FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS // rows.n_columns)).block()
+    sample = sample.tocsc() if rows.is_sparse else sample
+    found = {}
+    for span in spans(len(used), 256):
+        block = dense(sample[:, used[span]])
+        for c in np.flatnonzero(((block != ends[span, 0]) & (block != ends[span, 1])).any(axis=0)):
+            found[span.start + c] = np.sort(np.append(block[:, c], ends[span.start + c]))
+    return found
+
+
+def _unit(sample: Values) -> float:
+    """Return where the logarithm turns linear: among the column's small values, so that its unit is immaterial."""
+    return max(float(np.quantile(np.abs(sample[sample != 0]), 0.1)), 1e-30)
+
+
+def _knots(sample: Values, ends: Values, median: float) -> Values:
+    """Return quantiles for the rank, and for the tails steps that are even in the logarithm."""
+    quantiles = np.quantile(sample[sample != median], np.linspace(0, 1, _N_QUANTILES), method="nearest")
+    unit = _unit(sample)
+    low, high = np.arcsinh(ends / unit)
+    steps = unit * np.sinh(np.linspace(low, high, _N_QUANTILES // 2)[1:-1])
+    return np.unique(np.concatenate([ends, [median], quantiles, np.clip(steps, ends[0], ends[1])]))
+
+
+def _features(sample: Values, knots: Values, n_ramps: int) -> Values:
+    """Return each feature's value at each knot, shape (n_knots, n_features)."""
+    distinct, first, counts = np.unique(sample, return_index=True, return_counts=True)
+    rank = np.interp(knots, distinct, (first + counts / 2) / len(sample))
+    features = []
+    for curve in rank, np.arcsinh(knots / _unit(sample)):
+        # The spread of an even flag, unless that would stretch a rare value beyond 4.
+        features.append(curve / (max(2 * np.interp(sample, knots, curve).std(), np.ptp(curve) / 4) or 1))
+    edges = np.unique(rank[np.searchsorted(rank, np.linspace(rank[0], rank[-1], n_ramps + 1))])
+    if len(edges) > 2:
+        features += [np.clip((rank - low) / (high - low), 0, 1) for low, high in pairwise(edges)]
+    return np.column_stack(features)
+
+
+def _at(x: float, knots: Values, table: Values) -> Values:
+    return np.array([np.interp(x, knots, feature) for feature in table.T])

@@ -1,0 +1,83 @@
+"""What fitted models are made of: frozen records of plain values and arrays, checked whenever one is made.
+
+Kernels check no bounds, so these checks are what keeps a damaged model file from being run.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic_core import core_schema
+
+Block = Any
+"""Some rows of numbers with no missing cell: a float64 array or a SciPy CSR array."""
+
+
+@dataclass(frozen=True)
+class Array:
+    """Annotates an array field: `Annotated[np.ndarray, Array("float32", "rows columns")]`.
+
+    Axes of one name must be equally long throughout a part, and floats must be finite.
+    """
+
+    dtype: str
+    axes: str
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> core_schema.CoreSchema:
+        return core_schema.no_info_plain_validator_function(self._convert)
+
+    def _convert(self, value: Any) -> NDArray[Any]:
+        array = np.asarray(value)
+        fits = not array.size or np.can_cast(array.dtype, self.dtype, "same_kind")
+        require(fits and array.ndim == len(self.axes.split()), f"expected {self.dtype} with axes ({self.axes})")
+        array = np.require(array, self.dtype, ["C", "WRITEABLE", "ALIGNED"])
+        require(np.isfinite(array).all(), "a value is not finite")
+        return array
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="after")
+    def _check_part(self) -> Self:
+        lengths: dict[str, int] = {}
+        for name, field in type(self).model_fields.items():
+            for spec in (item for item in field.metadata if isinstance(item, Array)):
+                for axis, length in zip(spec.axes.split(), getattr(self, name).shape, strict=True):
+                    require(lengths.setdefault(axis, length) == length, f"{name} has the wrong number of {axis}")
+        self.check()
+        return self
+
+    def check(self) -> None:
+        """Override this to `require` what shapes alone cannot say, such as that indices are in range."""
+
+
+class Predictor(Part):
+    """A fitted model, from numeric rows to scores."""
+
+    @property
+    def n_columns(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def n_classes(self) -> int:
+        raise NotImplementedError
+
+    def logits(self, block: Block) -> NDArray[np.float64]:
+        """Return finite scores whose softmax is the class probabilities, shape (n_rows, n_classes)."""
+        raise NotImplementedError
+
+    def facts(self) -> dict[str, Any]:
+        """Return what `qmal inspect` should say about it, as JSON values."""
+        return {}
+
+
+def require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def in_range(indices: NDArray[Any], length: int) -> bool:
+    return bool(((indices >= 0) & (indices < length)).all())

@@ -1,0 +1,111 @@
+"""The models by name. A preset is an estimator class and the settings in which it differs from its defaults."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from qmal.errors import UsageError
+
+if TYPE_CHECKING:
+    from qmal.models.classifier import Classifier
+
+# Named and not imported, so that listing the models is quick and one missing library affects only its own.
+ESTIMATORS = MappingProxyType(
+    {
+        "BoostedClassifier": "qmal.models.baselines.boosted",
+        "CircuitClassifier": "qmal.models.circuit_classifier",
+        "EnsembleClassifier": "qmal.models.ensemble.stack",
+        "HierarchicalClassifier": "qmal.models.ensemble.hierarchies",
+        "LogisticClassifier": "qmal.models.baselines.simple",
+        "MajorityClassifier": "qmal.models.baselines.simple",
+        "PerceptronClassifier": "qmal.models.baselines.mlp",
+        "QKNNClassifier": "qmal.models.ensemble.qknn",
+        "QSVMClassifier": "qmal.models.ensemble.qsvm",
+        "SVMClassifier": "qmal.models.baselines.svm",
+        "StackClassifier": "qmal.models.ensemble.stack",
+        "TreeClassifier": "qmal.models.baselines.forests",
+        "VQCClassifier": "qmal.models.ensemble.vqc",
+    }
+)
+
+
+class Preset(NamedTuple):
+    estimator: str
+    settings: Mapping[str, Any] = MappingProxyType({})
+
+
+_LOPEZ_RECIPE = {
+    "n_qubits": 16,
+    "encoder": "pca",
+    "scaling": "minmax",
+    "init": "uniform",
+    "epochs": 20,
+    "batch_size": 64,
+    "learning_rate": 1e-3,
+    "schedule": "constant",
+    "l2_penalty": 1e-4,
+    "weight_decay": 0.0,
+    "dropout": 0.0,
+    "class_weight": None,
+    "validation_fraction": 0.0,
+}
+
+PRESETS = MappingProxyType(
+    {
+        "qmlp": Preset("CircuitClassifier", {"circuit": "qmlp"}),
+        "qcnn": Preset("CircuitClassifier", {"circuit": "qcnn"}),
+        "qmlp-paper": Preset("CircuitClassifier", {"circuit": "qmlp", **_LOPEZ_RECIPE}),
+        "qcnn-paper": Preset("CircuitClassifier", {"circuit": "qcnn", **_LOPEZ_RECIPE}),
+        "ensemble": Preset("EnsembleClassifier"),
+        "qsvm": Preset("QSVMClassifier"),
+        "vqc": Preset("VQCClassifier"),
+        "qknn": Preset("QKNNClassifier"),
+        "qsvm-default": Preset("QSVMClassifier", {"entanglement": "full", "C": 1.0}),
+        "vqc-default": Preset("VQCClassifier", {"entanglement": "full", "reps": 3}),
+        "qknn-fidelity": Preset("QKNNClassifier", {"w": 0.0}),
+        "ttn": Preset("HierarchicalClassifier", {"circuit": "ttn"}),
+        "mera": Preset("HierarchicalClassifier", {"circuit": "mera"}),
+        "majority": Preset("MajorityClassifier"),
+        "logistic": Preset("LogisticClassifier"),
+        "svm": Preset("SVMClassifier"),
+        "mlp": Preset("PerceptronClassifier"),
+        "mlp-pca": Preset("PerceptronClassifier", {"n_components": 16, "hidden": (128, 128), "dropout": 0.0}),
+        "tree": Preset("TreeClassifier"),
+        "boosted": Preset("BoostedClassifier"),
+        "stack": Preset("StackClassifier"),
+    }
+)
+DEFAULT_MODELS = ("qmlp", "qcnn")
+
+
+def make_model(name: str, /, **settings: Any) -> "Classifier":
+    """Return an unfitted scikit-learn estimator by name, or for an OpenQASM 3 file. Keywords override the preset."""
+    if str(name).lower().endswith((".qasm", ".qasm3")):
+        from qmal.interop.openqasm import read_qasm
+
+        preset = Preset("CircuitClassifier", {"circuit": read_qasm(name)})
+    elif name in PRESETS:
+        preset = PRESETS[name]
+    else:
+        raise UsageError(f"there is no model {name!r}. Choose from {', '.join(PRESETS)}, or name a .qasm file.")
+    model = estimator_class(preset.estimator)(**preset.settings)
+    known = model.get_params(deep=False)
+    if unknown := [key for key in settings if key not in known]:
+        raise UsageError(f"{name} has no setting {unknown[0]!r}. Its settings are {', '.join(known)}.")
+    return model.set_params(**settings)
+
+
+def estimator_class(name: str) -> "type[Classifier]":
+    return getattr(import_module(ESTIMATORS[name]), name)
+
+
+def nearest_preset(model: "Classifier") -> tuple[str, dict[str, Any]]:
+    """Return the name and the fewest keywords with which `make_model` gives this model's settings."""
+
+    def changes(name: str) -> dict[str, Any]:
+        usual = make_model(name).get_params(deep=False)
+        return {key: value for key, value in model.get_params(deep=False).items() if value != usual[key]}
+
+    names = [name for name, preset in PRESETS.items() if preset.estimator == type(model).__name__]
+    return min(((name, changes(name)) for name in names), key=lambda found: len(found[1]))

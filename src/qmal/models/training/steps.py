@@ -1,0 +1,206 @@
+"""The training step: encode, run the core, score, send the gradient back, and update by Adam."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qmal.jit import kernel
+from qmal.simulate.elementary import exp
+from qmal.simulate.engine import Floats, Stepper
+from qmal.simulate.lanes import LANES, flush_denormals, lane_sum, load, restore_denormals, store, zeros
+from qmal.simulate.tape.engine import from_lanes, to_lanes
+
+MAP_WIDTH = 32
+"""The map's rows are padded to a multiple of this, to be handled as whole vectors."""
+
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
+VALUE, GRADIENT, _MEAN, _SQUARE = range(4)
+
+
+class Group(NamedTuple):
+    """Weights that share their settings. `state` has four rows: values, gradient and Adam's two moments."""
+
+    state: Floats
+    rate: float
+    l2_penalty: float
+    weight_decay: float
+
+
+class Inputs(NamedTuple):
+    """Rows for the core: `dense` as they are or, if that has no rows, CSR features that the map turns into them."""
+
+    dense: NDArray[np.float32]
+    starts: NDArray[np.int64]
+    features: NDArray[np.int32]
+    values: NDArray[np.float32]
+    codes: NDArray[np.int64]
+
+
+class Learner(NamedTuple):
+    core: Group
+    head: Group
+    """For each class, a weight for each of the core's outputs and then the bias."""
+    map: Group
+    """For each feature and then the bias, a padded row of weights."""
+    class_weights: NDArray[np.float64]
+    batch_size: int
+    dropout: float
+
+
+def run_batches(
+    stepper: Stepper, learner: Learner, inputs: Inputs, order: NDArray[np.int64], rates: Floats, n_done: int, seed: int
+) -> float:
+    """Take one step for each batch of the rows `order`, at `rates` times each group's rate. Return the summed loss.
+
+    `compiled_batches` is the same loop for a tape. Other steppers take far longer than Python does.
+    """
+    core, head = learner.core.state, learner.head.state
+    width = -(-len(stepper.inputs) // MAP_WIDTH) * MAP_WIDTH
+    angles = np.empty((LANES, width), np.float32)
+    scores = np.empty((len(learner.class_weights), LANES), np.float32)
+    learns_map = len(inputs.dense) == 0
+    loss = 0.0
+    for batch in range(len(rates)):
+        rows = order[batch * learner.batch_size : (batch + 1) * learner.batch_size]
+        stepper.set_weights(core[VALUE])
+        for first in range(0, len(rows), LANES):
+            block = rows[first : first + LANES]
+            _encode(learner, inputs, block, seed, angles, stepper.inputs)
+            stepper.forward()
+            _apply_head(head[VALUE], stepper.values, scores)
+            loss += _cross_entropy(scores, inputs.codes, block, learner.class_weights, len(rows))
+            _head_backward(head[VALUE], head[GRADIENT], stepper.values, scores, stepper.cotangent)
+            stepper.backward()
+            if learns_map:
+                _map_backward(learner, inputs, block, seed, angles, stepper.d_inputs)
+        stepper.weight_gradient(core[GRADIENT])
+        _adam(learner.core, rates[batch], n_done + batch + 1)
+        _adam(learner.head, rates[batch], n_done + batch + 1)
+        _adam(learner.map, rates[batch], n_done + batch + 1)
+    return loss
+
+
+_compiled = kernel(run_batches)
+
+
+@kernel
+def compiled_batches(
+    stepper: Any, learner: Learner, inputs: Inputs, order: NDArray[np.int64], rates: Floats, n_done: int, seed: int
+) -> float:
+    mode = flush_denormals()
+    loss = _compiled(stepper, learner, inputs, order, rates, n_done, seed)
+    restore_denormals(mode)
+    return loss
+
+
+@kernel
+def _kept(seed: int, row: int, feature: int, dropout: float) -> np.float32:
+    """Return 0 for a dropped feature and 1 / (1 - dropout) for a kept one, by a hash that both passes repeat."""
+    bits = np.uint64(seed + (row << 24) + feature) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.float32((np.int64(bits >> np.uint64(40)) >= dropout * 2**24) / (1 - dropout))
+
+
+@kernel
+def _encode(
+    learner: Learner, inputs: Inputs, block: NDArray[np.int64], seed: int, angles: Floats, lanes: Floats
+) -> None:
+    weights, width = learner.map.state[VALUE], angles.shape[1]
+    for lane, row in enumerate(block):
+        if len(inputs.dense):
+            for column in range(len(lanes)):
+                angles[lane, column] = inputs.dense[row, column]
+            continue
+        for offset in range(0, width, MAP_WIDTH):
+            store(angles, lane * width + offset, load(weights, len(weights) - width + offset, MAP_WIDTH))
+        for cell in range(inputs.starts[row], inputs.starts[row + 1]):
+            value = inputs.values[cell] * _kept(seed, row, inputs.features[cell], learner.dropout)
+            _add_multiple(angles, lane * width, value, weights, inputs.features[cell] * width, width)
+    to_lanes(angles[: len(block)], lanes)
+
+
+@kernel
+def _map_backward(
+    learner: Learner, inputs: Inputs, block: NDArray[np.int64], seed: int, d_angles: Floats, lanes: Floats
+) -> None:
+    gradient, width = learner.map.state[GRADIENT], d_angles.shape[1]
+    from_lanes(lanes, d_angles[: len(block)])
+    for lane, row in enumerate(block):
+        _add_multiple(gradient, len(gradient) - width, np.float32(1), d_angles, lane * width, width)
+        for cell in range(inputs.starts[row], inputs.starts[row + 1]):
+            value = inputs.values[cell] * _kept(seed, row, inputs.features[cell], learner.dropout)
+            _add_multiple(gradient, inputs.features[cell] * width, value, d_angles, lane * width, width)
+
+
+@kernel
+def _add_multiple(target: Floats, into: int, factor: np.float32, source: Floats, start: int, length: int) -> None:
+    for k in range(0, length, MAP_WIDTH):
+        store(target, into + k, load(target, into + k, MAP_WIDTH) + factor * load(source, start + k, MAP_WIDTH))
+
+
+@kernel
+def _apply_head(head: Floats, values: Floats, scores: Floats) -> None:
+    stride = len(values) + 1
+    for c in range(len(scores)):
+        total = zeros(scores, LANES) + head[c * stride + len(values)]
+        for k in range(len(values)):
+            total += head[c * stride + k] * load(values, k * LANES, LANES)
+        store(scores, c * LANES, total)
+
+
+@kernel
+def _head_backward(head: Floats, gradient: Floats, values: Floats, d_scores: Floats, cotangent: Floats) -> None:
+    stride = len(values) + 1
+    for k in range(len(values)):
+        value, total = load(values, k * LANES, LANES), zeros(values, LANES)
+        for c in range(len(d_scores)):
+            d_score = load(d_scores, c * LANES, LANES)
+            total += head[c * stride + k] * d_score
+            gradient[c * stride + k] += lane_sum(d_score * value)
+        store(cotangent, k * LANES, total)
+    for c in range(len(d_scores)):
+        gradient[c * stride + len(values)] += lane_sum(load(d_scores, c * LANES, LANES))
+
+
+@kernel
+def _cross_entropy(
+    scores: Floats, codes: NDArray[np.int64], block: NDArray[np.int64], class_weights: Floats, n_batch: int
+) -> float:
+    """Return the block's weighted loss, and replace `scores` by the gradient of the batch's mean loss."""
+    top, total, scale = np.full(LANES, -np.inf), np.zeros(LANES), np.zeros(LANES)
+    for c in range(len(scores)):
+        for lane in range(LANES):
+            top[lane] = max(top[lane], scores[c, lane])
+    loss = 0.0
+    for lane, row in enumerate(block):
+        loss += class_weights[codes[row]] * (top[lane] - scores[codes[row], lane])
+    for c in range(len(scores)):
+        for lane in range(LANES):
+            scores[c, lane] = exp(scores[c, lane] - top[lane])
+            total[lane] += scores[c, lane]
+    for lane, row in enumerate(block):
+        loss += class_weights[codes[row]] * math.log(total[lane])
+        scale[lane] = class_weights[codes[row]] / (n_batch * total[lane])
+        scores[codes[row], lane] -= total[lane]
+    for c in range(len(scores)):
+        for lane in range(LANES):
+            scores[c, lane] *= scale[lane]
+    return loss
+
+
+@kernel
+def _adam(group: Group, rate: float, step: int) -> None:
+    """Update as `torch.optim.Adam` does, with AdamW's decay as well, and clear the gradient."""
+    value, gradient, mean, square = group.state[VALUE], group.state[GRADIENT], group.state[_MEAN], group.state[_SQUARE]
+    number = value.dtype.type
+    root = math.sqrt(1 - _BETA_2**step)
+    size, epsilon = number(rate * group.rate * root / (1 - _BETA_1**step)), number(_EPSILON * root)
+    shrink, penalty = number(1 - rate * group.rate * group.weight_decay), number(group.l2_penalty)
+    for k in range(len(value)):
+        g = gradient[k] + penalty * value[k]
+        mean[k] += number(1 - _BETA_1) * (g - mean[k])
+        square[k] += number(1 - _BETA_2) * (g * g - square[k])
+        value[k] = shrink * value[k] - size * mean[k] / (np.sqrt(square[k]) + epsilon)
+        gradient[k] = 0

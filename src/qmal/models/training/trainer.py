@@ -1,0 +1,147 @@
+"""Runs the epochs: shuffling, the schedule, validation and early stopping."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import log_softmax
+
+from qmal import progress
+from qmal.errors import QmalError
+from qmal.models.classifier import Job, logits_of
+from qmal.models.encoders.encoder import Encoder
+from qmal.models.examples import Examples
+from qmal.models.network import Network
+from qmal.models.training.steps import MAP_WIDTH, VALUE, Group, Inputs, Learner, compiled_batches, run_batches
+from qmal.simulate.lanes import aligned_empty
+from qmal.simulate.tape.machine import Machine
+from qmal.threads import spans
+
+# Rows for one compiled call: between calls the progress bar moves and Ctrl-C is heard.
+_ROWS_A_CALL = 16_384
+# Beyond this many non-zero features, 800 MB, they are made again in each epoch instead of being kept.
+_MAX_KEPT_FEATURES = 100_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    map_learning_rate: float
+    schedule: str
+    l2_penalty: float
+    weight_decay: float
+    dropout: float
+    patience: int | None
+
+
+def train(start: Network, job: Job, settings: Settings) -> Network:
+    """Train `start`'s core and head, and its encoder if that is of the learned kind.
+
+    With `patience`, stop once that many epochs have not lowered the validation loss, and return the best epoch.
+    """
+    n_rows, size = len(job.training), settings.batch_size
+    learner = _learner(start, job.training, settings)
+    stepper = start.core.engine.stepper(
+        input_gradient=start.encoder.kind == "learned", n_columns=start.encoder.n_outputs
+    )
+    run = compiled_batches if isinstance(stepper, Machine) else run_batches
+    fetch = _input_source(start.encoder, job.training)
+    n_steps, n_done = settings.epochs * math.ceil(n_rows / size), 0
+    losses: list[float] = []
+    best, least_loss = None, math.inf
+    with progress.task("Training", settings.epochs * n_rows) as advance:
+        for _ in range(settings.epochs):
+            order, loss = job.random.permutation(n_rows), 0.0
+            for span in spans(n_rows, size * max(1, _ROWS_A_CALL // size) if run is compiled_batches else size):
+                steps = n_done + np.arange(math.ceil(len(order[span]) / size))
+                rates = _schedule(settings.schedule, steps / n_steps)
+                loss += run(stepper, learner, *fetch(order[span]), rates, n_done, int(job.random.integers(2**62)))
+                n_done += len(steps)
+                advance(len(order[span]))
+            if not (
+                math.isfinite(loss)
+                and all(np.isfinite(group.state).all() for group in (learner.core, learner.head, learner.map))
+            ):
+                raise QmalError("training diverged. Lower learning_rate, or scale the features down.")
+            losses.append(loss / n_rows)
+            if settings.patience and job.validation:
+                network = _freeze(start, learner, losses)
+                if (validation_loss := _loss(network, job.validation)) < least_loss:
+                    best, least_loss = network, validation_loss
+                elif best and len(losses) - len(best.losses) >= settings.patience:
+                    break
+    return best or _freeze(start, learner, losses)
+
+
+def _loss(network: Network, examples: Examples) -> float:
+    log_probabilities = log_softmax(logits_of(network, examples.rows), axis=1)
+    return -np.average(log_probabilities[np.arange(len(examples)), examples.codes], weights=examples.row_weights)
+
+
+def _schedule(name: str, elapsed: NDArray[np.float64]) -> NDArray[np.float64]:
+    if name == "constant":
+        return np.ones(len(elapsed))
+    # A short warm-up, then half a cosine down to zero.
+    return np.minimum(0.1 + elapsed / 0.03, 1) * (1 + np.cos(np.pi * elapsed)) / 2
+
+
+def _learner(start: Network, examples: Examples, settings: Settings) -> Learner:
+    def group(values: NDArray[np.floating], rate: float, weight_decay: float) -> Group:
+        state = aligned_empty(4 * values.size, values.ravel()).reshape(4, -1)
+        state[:] = 0
+        state[VALUE] = values.ravel()
+        return Group(state, rate, settings.l2_penalty, weight_decay)
+
+    encoder = start.encoder
+    rows = np.vstack([encoder.weights, encoder.bias])[: None if encoder.kind == "learned" else 0]
+    padded = np.pad(rows.astype(np.float32), [(0, 0), (0, -encoder.n_outputs % MAP_WIDTH)])
+    return Learner(
+        group(start.core.weights, settings.learning_rate, 0.0),
+        group(np.column_stack([start.head_weights, start.head_bias]), settings.learning_rate, settings.weight_decay),
+        group(padded, settings.map_learning_rate, settings.weight_decay),
+        examples.class_weights,
+        settings.batch_size,
+        settings.dropout,
+    )
+
+
+def _freeze(start: Network, learner: Learner, losses: list[float]) -> Network:
+    encoder = start.encoder
+    if encoder.kind == "learned":
+        rows = learner.map.state[VALUE].reshape(len(encoder.weights) + 1, -1)[:, : encoder.n_outputs]
+        encoder = Encoder(kind="learned", transform=encoder.transform, weights=rows[:-1], bias=rows[-1])
+    head = learner.head.state[VALUE].reshape(start.n_classes, -1).copy()
+    core = start.core.model_copy(update={"weights": learner.core.state[VALUE].copy()})  # Keeps its engine.
+    return Network(
+        encoder=encoder, core=core, head_weights=head[:, :-1], head_bias=head[:, -1], losses=np.array(losses)
+    )
+
+
+def _input_source(
+    encoder: Encoder, examples: Examples
+) -> Callable[[NDArray[np.int64]], tuple[Inputs, NDArray[np.int64]]]:
+    """Return a function that gives, for some row numbers, inputs that hold those rows and their numbers there."""
+    transform, rows = encoder.transform, examples.rows
+
+    def inputs(dense: NDArray[np.float32], features: sparse.csr_array, codes: NDArray[np.int64]) -> Inputs:
+        return Inputs(
+            dense, features.indptr.astype(np.int64), features.indices.astype(np.int32, copy=False), features.data, codes
+        )
+
+    def featurise(part: Examples) -> Inputs:
+        assert transform
+        return inputs(np.empty((0, 0), np.float32), sparse.vstack(list(part.rows.map(transform)), "csr"), part.codes)
+
+    if transform is None or encoder.kind != "learned":
+        angles = np.concatenate(list(rows.map(lambda block: encoder(block).astype(np.float32))))
+        kept = inputs(angles, sparse.csr_array((1, 1), dtype=np.float32), examples.codes)
+    elif transform.per_row(rows) * len(rows) <= _MAX_KEPT_FEATURES:
+        kept = featurise(examples)
+    else:
+        return lambda numbers: (featurise(examples.take(numbers)), np.arange(len(numbers)))
+    return lambda numbers: (kept, numbers)

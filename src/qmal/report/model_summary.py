@@ -1,0 +1,64 @@
+"""What `qmal inspect MODEL` and `qmal train` say about a model."""
+
+from typing import Any
+
+from qmal.models.classifier import Classifier
+from qmal.models.document import setting_to_json
+from qmal.models.presets import nearest_preset
+from qmal.text import printable
+
+_MOST_LISTED = 12
+
+
+def model_summary(model: Classifier) -> dict[str, Any]:
+    """Return the model's facts as JSON values."""
+    name, changes = nearest_preset(model)
+    weights = model.class_weights_
+    task = {} if model.task_ is None else model.task_.to_dict()
+    return {
+        "model": name,
+        "changed_settings": {key: repr(value) for key, value in changes.items()},
+        "settings": {key: setting_to_json(value) for key, value in model.get_params(deep=False).items()},
+        "training_rows": model.n_rows_,
+        "distinct_training_rows": len(model.row_hashes_),
+        "features": model.n_features_in_,
+        "feature_names": model.columns_.names,
+        "classes": model.classes_.tolist(),
+        "malware": model.positive_,
+        "class_weights": weights.tolist() if weights.min() < weights.max() else None,
+        "benign_validation_rows": model.n_benign_validation_rows_,
+        "structure": model.predictor_.facts(),
+        "task": {key: value for key, value in task.items() if value not in (None, [])},
+        "synthetic": model.synthetic_,
+        "notes": model.notes_,
+    }
+
+
+def model_text(model: Classifier) -> str:
+    facts = model_summary(model)
+    changes = ", ".join(f"{key}={value}" for key, value in facts["changed_settings"].items())
+    lines = [
+        ("model", facts["model"] + (f" ({changes})" if changes else "")),
+        ("training rows", f"{facts['training_rows']:,} ({facts['distinct_training_rows']:,} distinct)"),
+        (
+            "features",
+            _listed(facts["feature_names"]) if facts["feature_names"] else f"{facts['features']:,}, by position",
+        ),
+        ("classes", _listed(facts["classes"])),
+    ]
+    if facts["malware"] is not None:
+        n_benign = facts["benign_validation_rows"]
+        scores = f"calibrated; --fpr uses {n_benign:,} benign validation rows" if n_benign else "not calibrated"
+        lines += [("malware", facts["malware"]), ("scores", scores)]
+    if weights := facts["class_weights"]:
+        effect = "probabilities lean towards the heavier classes"
+        lines.append(("class weights", f"from {min(weights):.3g} to {max(weights):.3g}: {effect}"))
+    lines += [(key, f"{value:,}" if isinstance(value, int) else value) for key, value in facts["structure"].items()]
+    lines += [("note", "It was trained on synthetic data, and says nothing about real malware.")] * facts["synthetic"]
+    lines += [("note", note) for note in facts["notes"]]
+    width = max(len(heading) for heading, _ in lines)
+    return "\n".join(f"{heading:<{width}}  {printable(text)}" for heading, text in lines)
+
+
+def _listed(items: list[Any]) -> str:
+    return f"{len(items):,}: " + ", ".join(map(str, items[:_MOST_LISTED])) + ", ..." * (len(items) > _MOST_LISTED)

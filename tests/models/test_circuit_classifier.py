@@ -1,0 +1,267 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from tables import blobs, small_model
+
+import qmal
+from qmal import Circuit, Input, QmalError, Simulator, Weight, circuits
+from qmal.models import circuit_classifier
+from qmal.models.columns import Columns
+from qmal.models.cores import unentangled
+from qmal.models.encoders import components
+from qmal.models.encoders.transform import Transform
+from qmal.models.training import trainer
+from qmal.torch import QuantumLayer
+
+
+def trained_in_torch(start, X, y, class_weights, settings, random):
+    """The trainer, written plainly: the same batches, with Torch's layers, loss and Adam."""
+    learned = start.encoder.kind == "learned"
+    features = torch.tensor(start.encoder.transform(X).toarray() if learned else X).double()
+    arrays = start.encoder.weights, start.encoder.bias, start.core.weights, start.head_weights, start.head_bias
+    map_weights, map_bias, angles, head, bias = (torch.tensor(array, requires_grad=True) for array in arrays)
+    groups = [{"params": [angles], "weight_decay": 0}, {"params": [head, bias]}]
+    groups += [{"params": [map_weights, map_bias], "lr": settings.map_learning_rate}] * learned
+    optimiser = torch.optim.AdamW(groups, settings.learning_rate, weight_decay=settings.weight_decay)
+
+    def core(inputs):
+        if start.core.kind == "dense":
+            matrix = angles.reshape(start.core.n_outputs, -1)
+            return torch.tanh(inputs @ matrix[:, :-1].T + matrix[:, -1])
+        return torch.func.functional_call(layer, {name: angles for name, _ in layer.named_parameters()}, inputs)
+
+    layer = start.core.kind == "circuit" and QuantumLayer(start.core.circuit).double()
+    for _ in range(settings.epochs):
+        for rows in torch.tensor(random.permutation(len(y))).split(settings.batch_size):
+            logits = core(features[rows] @ map_weights + map_bias) @ head.T + bias
+            losses = torch.nn.functional.cross_entropy(
+                logits, torch.tensor(y)[rows], torch.tensor(class_weights), reduction="none"
+            )
+            squares = sum(value.square().sum() for value in (map_weights, map_bias, angles, head, bias))
+            optimiser.zero_grad()
+            (losses.mean() + settings.l2_penalty * squares / 2).backward()
+            optimiser.step()
+    return torch.softmax(core(features @ map_weights + map_bias) @ head.T + bias, 1).detach().numpy()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        small_model("qmlp-paper", batch_size=64),
+        small_model("qcnn", batch_size=100),
+        small_model(twin="classical", n_qubits=35),
+        small_model(method="statevector", batch_size=70),
+        small_model(encoder="amplitude"),
+    ],
+    ids=["paper", "learned", "classical", "statevector", "amplitude"],
+)
+def test_the_compiled_trainer_follows_torch(model, monkeypatch):
+    X, y = blobs(150, n_classes=5)
+    y = np.minimum(y, 2)
+    expected = []
+
+    class Shuffles:
+        """Gives both trainers the same order of rows."""
+
+        def __init__(self):
+            self.permutation, self.integers = (
+                getattr(np.random.default_rng(1), name) for name in ("permutation", "integers")
+            )
+
+    def both(start, job, settings):
+        expected.append(trained_in_torch(start, X, y, job.training.class_weights, settings, Shuffles()))
+        job.random = Shuffles()
+        return trainer.train(start, job, settings)
+
+    monkeypatch.setattr(circuit_classifier, "train", both)
+    model.set_params(epochs=3, schedule="constant", dropout=0.0, l2_penalty=0.01, learning_rate=0.02).fit(X, y)
+    np.testing.assert_allclose(model.predict_proba(X), expected[0], atol=2e-5)
+
+
+def test_features_that_are_made_again_each_epoch_give_the_same_model(monkeypatch):
+    X, y = blobs()
+    kept = small_model(dropout=0.0).fit(X, y).predict_proba(X)
+    monkeypatch.setattr(trainer, "_MAX_KEPT_FEATURES", 0)
+    np.testing.assert_array_equal(small_model(dropout=0.0).fit(X, y).predict_proba(X), kept)
+
+
+def test_dropout_makes_the_model_use_a_weaker_copy_of_a_column():
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=1000)
+    X = np.column_stack([y * (random.random(1000) < 0.9) + 0 * y, y, np.zeros(1000)])[::-1] * [1, 1, 0]
+    y = y[::-1] * (np.arange(1000) % 3 == 0)
+    X *= y[:, None]
+    without, with_dropout = (
+        small_model(dropout=rate).fit(X, y).predict_proba([[1, 0, 0]])[0, 1] for rate in (0.0, 0.5)
+    )
+    assert with_dropout > max(without, 0.9)
+
+
+def test_patience_returns_the_best_epoch():
+    X, y = np.random.default_rng(0).normal(size=(300, 40)), np.arange(300) % 3
+    settings = {"schedule": "constant", "n_qubits": 16, "validation_fraction": 0.3}
+    stopped = small_model(epochs=200, patience=3, **settings).fit(X, y)
+    n_epochs = len(stopped.predictor_.losses)
+    assert n_epochs < 20
+    np.testing.assert_array_equal(small_model(epochs=n_epochs, **settings).fit(X, y).weights_, stopped.weights_)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("widest", [4096, 5])
+def test_the_papers_encoder_is_scikit_learns_minmax_and_pca(form, widest, monkeypatch):
+    monkeypatch.setattr(components, "MAX_COVARIANCE_WIDTH", widest)
+    X, y = blobs(n_features=12, n_classes=7)
+    X = np.maximum(X, 0) * np.logspace(-3, 6, 12) + [1e9 * (column == 11) for column in range(12)]
+    found = small_model("qmlp-paper", epochs=1).fit(form(X), y).predictor_.encoder(X)
+    np.testing.assert_allclose(
+        found, make_pipeline(MinMaxScaler(), PCA(4, svd_solver="full")).fit_transform(X), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("encoder", ["learned", "pca", "amplitude"])
+@pytest.mark.parametrize("scaling", ["rank", "minmax"])
+def test_encoders_survive_constant_and_repeated_columns(encoder, scaling):
+    X, y = blobs(n_features=2)
+    model = small_model(encoder=encoder, scaling=scaling, n_qubits=6)
+    redundant = np.column_stack([X, X, np.full(len(X), 7.0)])
+    assert model.fit(redundant, y).score(redundant, y) > 0.9
+    np.testing.assert_allclose(model.fit(np.ones_like(X), y).predict_proba(X), 0.5, atol=0.1)
+
+
+@pytest.mark.parametrize("encoder", ["learned", "pca", "amplitude"])
+def test_encoders_read_heavy_tails_in_any_unit(encoder):
+    (X, y), (new, truth) = blobs(), blobs(seed=1)
+    scores = [
+        small_model(encoder=encoder).fit(unit * np.exp(3 * X), y).predict_proba(unit * np.exp(3 * new))
+        for unit in (1, 2**-10)
+    ]
+    assert np.mean(scores[0].argmax(axis=1) == truth) > 0.95
+    np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+@given(st.data(), st.integers(2, 30), st.integers(1, 5))
+def test_the_transform_is_plain_interpolation(data, n_rows, n_columns):
+    cells = st.sampled_from([0, 0, 0, 1, 1, -3, 0.25, 40, 1e9])
+    X, new = (data.draw(arrays(float, (n_rows, n_columns), elements=cells)) for _ in range(2))
+    columns, rows = Columns.fit(X)
+    transform = Transform.fit(rows, columns, [])
+    knots = np.split(transform.knots, transform.n_knots.cumsum())
+    tables = np.split(transform.values, (transform.n_knots * transform.n_outputs).cumsum())
+    expected = [
+        np.interp(new[:, column], knots[c], curve)
+        for c, column in enumerate(transform.columns)
+        for curve in tables[c].reshape(len(knots[c]), -1).T
+    ]
+    for form in new, sparse.csr_array(new):
+        np.testing.assert_allclose(transform(form).toarray().T, np.reshape(expected, (-1, n_rows)), atol=1e-6)
+
+
+def test_a_very_wide_table_keeps_its_busiest_columns_and_says_so():
+    y = np.arange(400) % 2
+    X = sparse.hstack([sparse.random_array((400, 300_000), density=1e-4, rng=0), y[:, None]], "csr")
+    model = small_model(epochs=5).fit(X, y)
+    assert model.score(X, y) > 0.95
+    assert "8,192 most often non-zero" in model.notes_[0]
+
+
+def test_ones_own_circuit_is_trained_as_given():
+    circuit = Circuit(2).add("ry", [0], Input(0) * Weight(0)).add("rx", [1], Input(1)).add("cnot", [1, 0]).measure([0])
+    X = np.random.default_rng(0).uniform(0, 3, (400, 2))
+    y = np.cos(X).prod(axis=1) > 0
+    model = qmal.CircuitClassifier(circuit, encoder="none", learning_rate=0.05, random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.95 and model.circuit_ == circuit
+    margins = np.log(np.divide(*model.predict_proba(X).T))
+    assert abs(np.corrcoef(margins, Simulator(circuit).expectations(X, model.weights_)[:, 0])[0, 1]) > 0.999999
+
+
+@pytest.mark.parametrize(
+    "circuit", [circuits.qcnn(8), circuits.qmlp(3), Circuit(3).add("rzz", [0, 1], Input(0)).measure([2])], ids=repr
+)
+def test_the_unentangled_twin_reads_every_input(circuit):
+    twin = unentangled(circuit)
+    random = np.random.default_rng(0)
+    arguments = random.normal(size=(1, twin.n_inputs)), random.normal(size=twin.n_weights), np.ones((1, twin.n_outputs))
+    assert (twin.n_two_qubit_gates, twin.n_inputs) == (0, circuit.n_inputs)
+    assert np.abs(Simulator(twin).gradient(*arguments)[1]).min() > 1e-4
+
+
+@pytest.mark.parametrize("name", ["qmlp", "qcnn", "qcnn-paper"])
+def test_the_classical_twin_is_no_smaller(name):
+    X, y = blobs()
+    model, twin = (small_model(name, twin=twin).fit(X, y) for twin in (None, "classical"))
+    assert len(twin.predictor_.core.weights) >= len(model.weights_)
+    assert twin.predictor_.core.n_outputs >= model.circuit_.n_outputs
+    assert twin.score(X, y) > 0.9
+
+
+def overlapping(n_rows, seed):
+    """Two classes whose true log-odds are known: 2 x - log(3)."""
+    random = np.random.default_rng(seed)
+    y = random.random(n_rows) < 0.25
+    return random.normal(2 * y - 1)[:, None], np.where(y, "malware", "safe")
+
+
+def test_calibration_repairs_an_undertrained_model():
+    settings = {"epochs": 1, "batch_size": 128, "learning_rate": 0.003, "n_qubits": 16}
+    X = overlapping(2000, 1)[0]
+    truth = 1 / (1 + 3 * np.exp(-2 * X[:, 0]))
+    models = (small_model(validation_fraction=share, **settings).fit(*overlapping(6000, 0)) for share in (0.0, 0.3))
+    raw, calibrated = (np.abs(model.predict_proba(X)[:, 0] - truth).mean() for model in models)
+    assert calibrated < min(raw / 2, 0.04)
+
+
+@pytest.mark.parametrize("name", ["qmlp", "logistic"])
+def test_the_false_alarm_rate_holds_on_new_rows(name):
+    model = small_model(name, validation_fraction=0.4, **({"epochs": 2} if name == "qmlp" else {})).fit(
+        *overlapping(10_000, 0)
+    )
+    X, y = overlapping(40_000, 1)
+    for rate in 0.01, 0.2:
+        flagged = model.predict(X, fpr=rate) == "malware"
+        assert flagged[y == "safe"].mean() == pytest.approx(rate, abs=3 * np.sqrt(rate / 3000))
+        assert flagged[y == "malware"].mean() > 0.25
+    with pytest.warns(UserWarning, match="too few for a false-alarm rate of 0.0001, which needs 30,000"):
+        model.threshold(1e-4)
+
+
+def test_validation_rows_are_the_latest_and_never_trained_on():
+    X, y = blobs(400)
+    months = np.datetime64("2020-01") + np.arange(400) // 40
+    changed = np.where((months == months[-1])[:, None], X[::-1], X)
+    first, second = (small_model().fit(table, y, time=months) for table in (X, changed))
+    np.testing.assert_array_equal(first.weights_, second.weights_)
+    assert first.n_benign_validation_rows_ == 20
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"n_qubits": 0}, "n_qubits must be"),
+        ({"circuit": "mlp"}, "must be one of 'qmlp', 'qcnn'"),
+        ({"circuit": Circuit(1).measure([0])}, "no Input"),
+        ({"circuit": circuits.qmlp(2), "encoder": "amplitude"}, "initial='amplitude'"),
+        ({"encoder": "none"}, "takes 4 columns at most"),
+        ({"dropout": 1}, r"dropout must be a finite number in \[0, 1\)"),
+        ({"patience": 2, "validation_fraction": 0}, "patience needs validation rows"),
+        ({"class_weight": {5: 2}}, "class_weight names 5"),
+        ({"learning_rate": 1e38}, "diverged"),
+        ({"n_qubits": 64, "n_layers": 8}, "too costly"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(QmalError, match=message):
+        small_model(**settings).fit(*blobs())
+
+
+def test_a_false_alarm_rate_needs_two_classes_and_validation_rows():
+    with pytest.raises(QmalError, match="needs two classes"):
+        small_model().fit(*blobs(n_classes=3)).threshold(0.1)
+    with pytest.raises(QmalError, match="held none out"):
+        small_model("qmlp-paper").fit(*blobs()).threshold(0.1)

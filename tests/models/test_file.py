@@ -1,0 +1,157 @@
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.exceptions import NotFittedError
+from tables import programs, small_model
+
+import qmal
+from qmal import Circuit, Input, Noise, QmalError, Weight
+
+TABLE = programs()
+X, y = TABLE.drop(columns="label"), TABLE.label
+CIRCUIT = Circuit(2).add("ry", [0], 2 * (1.5 - Input(0)) * Weight(0) + Input(1)).add("cnot", [0, 1]).measure([1])
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "m.qmal"
+    qmal.save(small_model().fit(X, y), path)
+    return path
+
+
+def rewritten(path, change):
+    """Copy a model file after `change(manifest, members)`."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    manifest = json.loads(members.pop("manifest.json"))
+    change(manifest, members)
+    with zipfile.ZipFile(copy := path.with_name("changed.qmal"), "w") as archive:
+        for name, content in {**members, "manifest.json": json.dumps(manifest)}.items():
+            archive.writestr(name, content)
+    return copy
+
+
+def with_array(name, edit):
+    def change(manifest, members):
+        stream = io.BytesIO()
+        np.save(stream, edit(np.load(io.BytesIO(members[f"arrays/{name}.npy"]))))
+        members[f"arrays/{name}.npy"] = stream.getvalue()
+
+    return change
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *map(small_model, ["qmlp", "qcnn-paper", "majority", "logistic"]),
+        small_model(twin="classical", class_weight={"malware": np.float32(2)}),
+        small_model(encoder="amplitude", n_qubits=np.int64(3), epochs=2),
+        qmal.CircuitClassifier(CIRCUIT, noise=Noise(depolarizing=0.1), epochs=2),
+    ],
+    ids=repr,
+)
+def test_a_model_comes_back_whole(model, tmp_path):
+    qmal.save(model.fit(X, y), tmp_path / "m.qmal")
+    loaded = qmal.load(tmp_path / "m.qmal")
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert loaded.get_params() == model.get_params()
+    assert vars(loaded).keys() == vars(model).keys()
+    assert loaded.seen(X).all()
+    qmal.save(loaded, tmp_path / "again.qmal")
+    assert (tmp_path / "again.qmal").read_bytes() == (tmp_path / "m.qmal").read_bytes()
+
+
+def test_a_file_of_version_1_still_gives_its_scores():
+    model = qmal.load(STORED / "version-1.qmal")
+    rows = X.iloc[:3].assign(signed=[0, 1, 0], size=[4e4, 9e5, np.nan], entropy=[7, 5, 6], packer=["upx", "plain", "?"])
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], [0, 0, 0], atol=1e-5)
+    assert model.threshold(0.2) == pytest.approx(0, abs=1e-5)
+    assert (model.positive_, model.task_.label_column) == ("malware", "label")
+
+
+@given(st.data())
+def test_a_cut_or_altered_file_is_refused_or_unchanged(saved, data):
+    content = bytearray(saved.read_bytes())
+    place = data.draw(st.integers(0, len(content) - 1))
+    content[place:] = data.draw(st.sampled_from([b"", bytes([content[place] ^ 0x55]) + content[place + 1 :]]))
+    (damaged := saved.with_name("damaged.qmal")).write_bytes(content)
+    try:
+        model = qmal.load(damaged)
+    except QmalError as error:
+        assert "damaged.qmal" in str(error)
+    else:
+        np.testing.assert_array_equal(model.predict_proba(X), qmal.load(saved).predict_proba(X))
+
+
+@settings(max_examples=200)
+@given(st.data(), st.sampled_from([None, -1, 0, 3, 10**12, 0.5, "x", [], {}, [1]]))
+def test_any_edit_of_the_manifest_gives_a_clear_error_or_a_working_model(saved, data, value):
+    def change(manifest, members):
+        parent, key = manifest, "model"
+        while isinstance(parent[key], dict | list) and parent[key] and data.draw(st.integers(0, 5)):
+            parent = parent[key]
+            key = data.draw(st.sampled_from(list(parent) if isinstance(parent, dict) else range(len(parent))))
+        parent[key] = value
+
+    try:
+        probabilities = qmal.load(rewritten(saved, change)).predict_proba(X)
+    except QmalError:
+        return
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda manifest, _: manifest.update(version=99), "format version 99.*Upgrade"),
+        (lambda manifest, _: manifest.update(format="other"), "not a qmal model"),
+        (lambda manifest, _: manifest["model"].update(estimator="os.system"), "estimator 'os.system' is unknown"),
+        (lambda manifest, _: manifest["model"]["classes"].append("third"), "classes do not fit"),
+        (lambda _, members: members.pop("arrays/predictor/head_bias.npy"), "head_bias"),
+        (with_array("predictor/head_weights", lambda a: a[:, 1:]), "head does not fit"),
+        (with_array("predictor/head_bias", lambda a: a * np.nan), "not finite"),
+        (with_array("predictor/head_bias", lambda a: a.astype(object)), "allow_pickle"),
+        (with_array("predictor/core/weights", lambda a: a[1:]), "weights do not fit"),
+        (with_array("predictor/encoder/bias", lambda a: a[1:]), "wrong number of outputs"),
+        (with_array("predictor/encoder/transform/columns", lambda a: a + 1), "out of range"),
+        (with_array("predictor/encoder/transform/n_knots", lambda a: a + 1), "do not add up"),
+    ],
+)
+def test_an_inconsistent_file_is_refused(saved, change, message):
+    with pytest.raises(QmalError, match=message):
+        qmal.load(rewritten(saved, change))
+
+
+def test_a_pickle_is_never_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    (tmp_path / "m.qmal").write_bytes(pickle.dumps(Trap()))
+    with pytest.raises(QmalError, match="not a qmal model file"):
+        qmal.load(tmp_path / "m.qmal")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    (path := tmp_path / "m.qmal").write_text("old")
+    with pytest.raises(NotFittedError):
+        qmal.save(small_model(), path)
+    with pytest.raises(QmalError, match="only qmal's own estimators"):
+        qmal.save("a model", path)
+
+    def fail(*arguments, **options):
+        raise OSError("disk full")
+
+    monkeypatch.setattr(np.lib.format, "write_array", fail)
+    with pytest.raises(OSError, match="disk full"):
+        qmal.save(small_model().fit(X, y), path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("m.qmal", "old")]
