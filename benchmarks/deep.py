@@ -4,10 +4,12 @@ Name one part, `peers` or `auto`, to run it alone.
 """
 
 import argparse
-from itertools import count
+from contextlib import suppress
+from itertools import count, product
 
 from benchmarks import peers
-from qmal import Circuit, Input, QmalError, Simulator, Weight, circuits
+from qmal import Circuit, Input, Simulator, Weight, circuits
+from qmal.simulate.contraction.plan import TooCostly
 
 DEEP = (9, 10), (16, 5)
 
@@ -21,6 +23,14 @@ def brickwork(n_qubits, n_layers):
         for wire in range(layer % 2, n_qubits - 1, 2):
             circuit = circuit.add("cz", [wire, wire + 1])
     return circuit.measure(range(n_qubits))
+
+
+WIDTHS = 3, 4, 6, 8, 10, 12, 16
+GRID = [
+    *product([circuits.qmlp], WIDTHS, (1, 2, 3)),
+    *product([circuits.qmlp], (3, 4, 10, 12, 16), (6, 20)),  # The widths between take a minute each to contract.
+    *product([brickwork], WIDTHS, (4, 8, 10)),
+]
 
 
 def gradient_rate(circuit, method, at_least):
@@ -42,21 +52,16 @@ def auto_grid():
     print(f"Rows/s with gradient at batch {peers.BATCH}, and how much slower `auto` is than the faster method")
     print(f"  {'':24}{'contraction':>12}{'statevector':>12}")
     worst = 1.0
-    for build, depths in (circuits.qmlp, (1, 2, 3, 40)), (brickwork, (4, 8, 10)):
-        for n_qubits in 3, 4, 6, 8, 10, 12, 16:
-            for n_layers in depths:
-                circuit = build(n_qubits, n_layers)
-                rates = {"contraction": 0.0, "statevector": gradient_rate(circuit, "statevector", 0.05)}
-                try:
-                    rates["contraction"] = gradient_rate(circuit, "contraction", 0.05)
-                except QmalError:
-                    contraction = "refused"
-                else:
-                    contraction = f"{rates['contraction']:,.0f}"
-                chosen = Simulator(circuit).method
-                worst = max(worst, loss := max(rates.values()) / rates[chosen])
-                name = f"{build.__name__}({n_qubits}, {n_layers})"
-                print(f"  {name:24}{contraction:>12}{rates['statevector']:12,.0f}  {chosen} {loss:.2f}", flush=True)
+    for build, n_qubits, n_layers in GRID:
+        circuit = build(n_qubits, n_layers)
+        rates = {"statevector": gradient_rate(circuit, "statevector", 0.05)}
+        with suppress(TooCostly):
+            rates["contraction"] = gradient_rate(circuit, "contraction", 0.05)
+        chosen = Simulator(circuit).method
+        worst = max(worst, loss := max(rates.values()) / rates[chosen])
+        cells = (f"{rates[method]:,.0f}" if method in rates else "refused" for method in ("contraction", "statevector"))
+        name = f"{build.__name__}({n_qubits}, {n_layers})"
+        print("  {:24}{:>12}{:>12}  {} {:.2f}".format(name, *cells, chosen, loss), flush=True)
     print(f"  at worst {worst:.2f}")
 
 

@@ -1,9 +1,21 @@
+from itertools import combinations
+
 import pytest
 
-from qmal import Circuit, Noise, QmalError, Simulator, circuits
+from qmal import Circuit, Input, Noise, QmalError, Simulator, circuits
 from qmal.simulate.contraction import plan
 
 ENCODED = Circuit(2, "amplitude").measure([0])
+
+# Planning lists far more products than it keeps.
+ALL_PAIRS = Circuit(
+    10,
+    operations=(
+        *(("ry", [wire], Input(wire)) for wire in range(10)),
+        *(("rzz", pair, Input(0)) for pair in combinations(range(10), 2)),
+        *(("ry", [wire], 0.3) for wire in range(10)),
+    ),
+).measure(range(10))
 
 
 @pytest.mark.parametrize(
@@ -11,6 +23,7 @@ ENCODED = Circuit(2, "amplitude").measure([0])
     [
         (circuits.qmlp(16), None, "contraction"),
         (circuits.qcnn(64), None, "contraction"),
+        (ALL_PAIRS, None, "contraction"),
         (circuits.qmlp(9, 10), None, "statevector"),
         (circuits.qmlp(16, 5), None, "statevector"),
         (circuits.qmlp(5, 3), None, "statevector"),

@@ -16,8 +16,8 @@ METHODS = ("auto", "contraction", "statevector")
 
 # The state vector's time, in terms of a contraction's tape: fitted to measurements of both.
 _TERMS_A_ROW, _TERMS_A_TURN, _TERMS_AN_AMPLITUDE = 4500, 40, 2
-_PRODUCTS_A_TERM = 5
-_QUICK_PRODUCTS = 500_000
+_PRODUCTS_A_TERM = 3
+_MOST_MARGIN = 500_000
 
 
 @lru_cache(maxsize=8)
@@ -46,8 +46,8 @@ def _cheaper(circuit: Circuit) -> tuple[str, Engine]:
     """Plan a contraction only as far as it could still beat the state vector."""
     state_vector = StateVectorEngine(circuit)
     n_terms = _TERMS_A_ROW + _TERMS_A_TURN * len(state_vector.turns) + _TERMS_AN_AMPLITUDE * state_vector.work
-    # Planning lists several products for each term that it keeps. That margin is given only where it costs little.
-    budget = min(_PRODUCTS_A_TERM * n_terms, n_terms + _QUICK_PRODUCTS, MAX_PRODUCTS)
+    # Regrouping and simplifying leave fewer terms than products. That margin is given only where it costs little.
+    budget = min(_PRODUCTS_A_TERM * n_terms, n_terms + _MOST_MARGIN, MAX_PRODUCTS)
     with suppress(TooCostly):
         tape = cached_plan(circuit, Noise(), budget)
         if len(tape.left) <= n_terms:

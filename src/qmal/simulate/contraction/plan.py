@@ -23,6 +23,8 @@ MAX_PRODUCTS = 12_000_000
 
 # The sparse cost of cotengra's order is rarely this far below its dense cost, so beyond it we do not try.
 _MAX_SPARSITY = 30
+# Many listed products never reach the result. Listing is quick, so it may run this far past a small budget.
+_LISTED_A_KEPT, _QUICK_PRODUCTS = 10, 2_000_000
 # In two-qubit gates a wire.
 _SHORTEST_ENDING = 5
 
@@ -32,7 +34,7 @@ class TooCostly(QmalError):
 
 
 def plan_contraction(circuit: Circuit, noise: Noise, budget: int = MAX_PRODUCTS) -> Tape:
-    """Return a tape whose results are <Z> on the circuit's measured wires."""
+    """Return a tape whose results are <Z> on the circuit's measured wires, from at most `budget` products."""
     # A circuit costs no less than its ending, and a short ending shows that far sooner.
     for ending in _endings(circuit):
         _contract(ending, noise, budget)
@@ -55,9 +57,12 @@ def _contract(circuit: Circuit, noise: Noise, budget: int) -> tuple[Recorder, No
     recorder = Recorder(Leaves(circuit.n_inputs, circuit.n_weights, circuit.n_outputs))
     tensors, sizes = build_network(circuit, noise, recorder)
     pairs, log_cost = choose_order(tensors, sizes)
-    if log_cost <= math.log10(budget * _MAX_SPARSITY):
+    listed = min(_LISTED_A_KEPT * budget, budget + _QUICK_PRODUCTS, MAX_PRODUCTS)
+    if log_cost <= math.log10(listed * _MAX_SPARSITY):
         with suppress(OverBudget):
-            return recorder, join_all(tensors, sizes, pairs, budget)
+            root = join_all(tensors, sizes, pairs, listed)
+            if sum(len(node.terms) for node in root.walk()) <= budget:
+                return recorder, root
     raise TooCostly(
         f"this circuit is too costly to contract: an estimated 10^{log_cost:.1f} products a row or more, against a "
         f"limit of {budget:,} non-zero ones. Use fewer layers or sparser entanglement."
