@@ -1,6 +1,6 @@
 """Times the state vector on deep circuits beside the peers, and `method="auto"` beside both methods.
 
-Name one part, `peers` or `auto`, to run it alone.
+Name one part, `peers`, `rows` or `auto`, to run it alone.
 """
 
 import argparse
@@ -33,10 +33,10 @@ GRID = [
 ]
 
 
-def gradient_rate(circuit, method, at_least):
-    simulator, batch = Simulator(circuit, method=method), peers.batch_for(circuit)
+def gradient_rate(circuit, method, at_least, n_rows=peers.BATCH):
+    simulator, batch = Simulator(circuit, method=method), peers.batch_for(circuit, n_rows)
     simulator.gradient(*batch)
-    return peers.BATCH / peers.median_seconds(lambda: simulator.gradient(*batch), at_least)
+    return n_rows / peers.median_seconds(lambda: simulator.gradient(*batch), at_least)
 
 
 def against_peers():
@@ -65,8 +65,14 @@ def auto_grid():
     print(f"  at worst {worst:.2f}")
 
 
+def single_rows():
+    for n_qubits in 20, 24:
+        rate = gradient_rate(circuits.qmlp(n_qubits), "statevector", 1, n_rows=1)
+        print(f"QMLP, {n_qubits} qubits, 2 layers, one row with gradient: {1000 / rate:.0f} ms")
+
+
 def main():
-    parts = {"peers": against_peers, "auto": auto_grid}
+    parts = {"peers": against_peers, "rows": single_rows, "auto": auto_grid}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     part = parser.parse_args().part
