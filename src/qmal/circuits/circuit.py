@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+from numpy.typing import ArrayLike
+
 from qmal import checks
 from qmal.circuits.angles import Angle, Input, Symbol, Weight, as_angle, symbols
 from qmal.circuits.gates import GATES
@@ -83,6 +85,21 @@ class Circuit:
         from qmal.circuits.drawing import draw
 
         return draw(self, width)
+
+    def decompose(self) -> "Circuit":
+        """Return the same circuit in CNOTs and one-qubit gates, as a device would run it."""
+        from qmal.circuits.decompose import decompose
+
+        return decompose(self)
+
+    def to_qasm(self, x: ArrayLike | None = None, weights: ArrayLike | None = None) -> str:
+        """Return OpenQASM 3 text for the row `x`. Wire k is `q[k]`, and output k is measured into `c[k]`.
+
+        Without `x` the inputs become the `input` parameters x0, x1, ..., and without `weights` those become w0, ...
+        """
+        from qmal.circuits.qasm import to_qasm
+
+        return to_qasm(self, x, weights)
 
     def __str__(self) -> str:
         return self.draw()

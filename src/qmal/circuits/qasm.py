@@ -1,0 +1,102 @@
+"""Writes circuits as OpenQASM 3."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from types import MappingProxyType
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qmal.circuits.angles import Angle, Input, Product, Symbol, Weight, fold, format_angle
+from qmal.circuits.circuit import Circuit, Operation
+from qmal.circuits.decompose import device_gates, prepare_amplitudes
+from qmal.circuits.gates import GATES
+from qmal.errors import QmalError
+
+QASM_NAMES = MappingProxyType({name: name for name in GATES} | {"phase": "p", "cnot": "cx"})
+"""Qiskit uses the same names."""
+
+MAX_AMPLITUDE_QUBITS = 16
+
+_NOT_IN_STDGATES = ("rxx", "rzz")
+
+
+def to_qasm(circuit: Circuit, x: ArrayLike | None, weights: ArrayLike | None) -> str:
+    encodes = circuit.initial == "amplitude"
+    widths = (max(circuit.n_inputs, 1), 2**circuit.n_qubits) if encodes else (circuit.n_inputs,) * 2
+    row = None if x is None else _numbers("x", x, *widths)
+    trained = None if weights is None else _numbers("weights", weights, circuit.n_weights, circuit.n_weights)
+    names = {
+        **(_parameters(Input, "x", circuit.n_inputs) if row is None else {}),
+        **(_parameters(Weight, "w", circuit.n_weights) if trained is None else {}),
+    }
+
+    def bound(symbol: Symbol) -> Angle:
+        values = row if isinstance(symbol, Input) else trained
+        return symbol if values is None else float(values[symbol.index])
+
+    wires = [f"q[{wire}]" for wire in range(circuit.n_qubits)]
+    lines = ["OPENQASM 3.0;", 'include "stdgates.inc";']
+    lines += [_definition(name) for name in _NOT_IN_STDGATES if any(op.gate == name for op in circuit.operations)]
+    lines += [f"input float[64] {name};" for name in names.values()]
+    lines += [f"qubit[{circuit.n_qubits}] q;", *([f"bit[{circuit.n_outputs}] c;"] if circuit.measured else [])]
+    for operation in [*(_preparation(circuit, row) if encodes else []), *circuit.operations]:
+        if operation.angle is not None:
+            angle: Angle = fold(operation.angle, constant=float, symbol=bound, add=_sum, multiply=_product)
+            operation = operation._replace(angle=angle)
+        lines.append(_statement(operation, wires, names))
+    lines += [f"c[{output}] = measure {wires[wire]};" for output, wire in enumerate(circuit.measured)]
+    return "\n".join(lines) + "\n"
+
+
+def _numbers(name: str, value: ArrayLike, fewest: int, most: int) -> NDArray[np.float64]:
+    found = f"a {type(value).__name__} that holds something else"
+    with suppress(TypeError, ValueError):
+        numbers = np.asarray(value).astype(np.float64, casting="same_kind")
+        if numbers.ndim == 1 and fewest <= len(numbers) <= most and np.isfinite(numbers).all():
+            return numbers
+        found = f"shape {numbers.shape}" if np.isfinite(numbers).all() else "NaN or infinity"
+    count = f"{most:,}" if fewest == most else f"{fewest} to {most:,}"
+    raise QmalError(f"{name} must be one row of {count} finite numbers for this circuit, got {found}.")
+
+
+def _parameters(kind: type[Symbol], letter: str, count: int) -> dict[Symbol, str]:
+    # Padded with zeros, because Qiskit binds a list of values to the names in alphabetical order.
+    return {kind(index): f"{letter}{index:0{len(str(count - 1))}}" for index in range(count)}
+
+
+def _sum(terms: list[Angle]) -> Angle:
+    return sum(terms[1:], terms[0])
+
+
+def _product(factors: list[Angle]) -> Angle:
+    """Multiply the numbers out, since Qiskit's parameter arithmetic mishandles factors of 1e-15 and less."""
+    number = math.prod(factor for factor in factors if isinstance(factor, float))
+    others = [factor for factor in factors if not isinstance(factor, float)]
+    return Product.of(*([] if number == 1 else [number]), *others) if others else number
+
+
+def _preparation(circuit: Circuit, row: NDArray[np.float64] | None) -> list[Operation]:
+    if row is None:
+        raise QmalError("amplitude encoding cannot leave its inputs as OpenQASM parameters. Pass one row as x.")
+    if circuit.n_qubits > MAX_AMPLITUDE_QUBITS:
+        raise QmalError(f"amplitude encoding is exported up to {MAX_AMPLITUDE_QUBITS} qubits, got {circuit.n_qubits}.")
+    return list(prepare_amplitudes(row, circuit.n_qubits)) if row.any() else []  # Zeros stand for |0...0>.
+
+
+def _definition(name: str) -> str:
+    steps = device_gates(Operation(name, (0, 1), Weight(0)))
+    body = " ".join(_statement(step, "ab", {Weight(0): "theta"}) for step in steps)
+    return f"gate {name}(theta) a, b {{ {body} }}"
+
+
+def _statement(operation: Operation, wires: Sequence[str], names: dict[Symbol, str]) -> str:
+    angle = "" if operation.angle is None else f"({format_angle(operation.angle, names.__getitem__, _literal)})"
+    return f"{QASM_NAMES[operation.gate]}{angle} {', '.join(wires[wire] for wire in operation.wires)};"
+
+
+def _literal(value: float) -> str:
+    if not math.isfinite(value):
+        raise QmalError("an angle overflowed. Scale the inputs down.")
+    return repr(value)

@@ -1,0 +1,1 @@
+"""Circuits from other libraries. Each library is imported only when it is used."""

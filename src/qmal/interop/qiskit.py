@@ -1,0 +1,140 @@
+"""Imports a Qiskit circuit by following each instruction's own definition down to qmal's gates."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from qmal.circuits.angles import Angle, Input, Symbol, Weight
+from qmal.circuits.circuit import Circuit, Operation
+from qmal.circuits.qasm import QASM_NAMES
+from qmal.errors import QmalError, UsageError
+from qmal.interop.assemble import limited, unsupported_angle, with_sizes
+from qmal.interop.extras import require
+
+PACKAGES = "qiskit qiskit-qasm3-import sympy"
+
+_GATES = MappingProxyType({theirs: ours for ours, theirs in QASM_NAMES.items()})
+
+
+def from_qiskit(
+    circuit: Any, inputs: Iterable[Any], *, weights: Iterable[Any] | None = None, measure: Iterable[int] | None = None
+) -> Circuit:
+    """Return a `QuantumCircuit` as qmal's circuit. Qubit k is wire k.
+
+    `inputs` lists the parameters, or their names, that take a row's columns. The others are the weights, in the
+    order of `weights` or else of `circuit.parameters`. The outputs are <Z> on the wires in `measure`; by default
+    those that the circuit measures at its end, in the order of their classical bits, or else all.
+    """
+    qiskit = require("qiskit", "from_qiskit", PACKAGES)
+    if not isinstance(circuit, qiskit.QuantumCircuit):
+        raise UsageError(f"circuit must be a Qiskit QuantumCircuit, got {circuit!r}.")
+    if not circuit.num_qubits:
+        raise QmalError("the circuit has no qubits.")
+    known = dict.fromkeys(parameter.name for parameter in circuit.parameters)
+    columns = _names("inputs", inputs, known)
+    others = {name: None for name in known if name not in columns}
+    trained = others if weights is None else _names("weights", weights, others)
+    if missing := [name for name in others if name not in trained]:
+        raise UsageError(f"the parameter {missing[0]} is in neither inputs nor weights.")
+
+    reader = _Reader({n: Input(k) for k, n in enumerate(columns)} | {n: Weight(k) for k, n in enumerate(trained)})
+    try:
+        operations = limited(reader.gates(circuit, range(circuit.num_qubits), range(circuit.num_clbits)))
+    except qiskit.QiskitError as error:
+        raise QmalError(f"Qiskit cannot decompose the circuit: {error.message}") from error
+    if measure is None:
+        measure = dict.fromkeys(wire for _, wire in sorted(reader.readout.items())) or range(circuit.num_qubits)
+    return with_sizes(Circuit(circuit.num_qubits, "zero", tuple(operations)), len(columns), len(trained)).measure(
+        measure
+    )
+
+
+def _names(argument: str, parameters: Any, known: dict[str, None]) -> dict[str, None]:
+    if isinstance(parameters, str) or not (isinstance(parameters, Iterable) or hasattr(parameters, "__getitem__")):
+        raise UsageError(f"{argument} must list parameters, such as feature_map.parameters; got {parameters!r}.")
+    names: dict[str, None] = {}
+    for name in map(str, parameters):
+        if name in names or name not in known:
+            raise UsageError(f"{argument} has {name}, which is not a parameter of the circuit or is listed twice.")
+        names[name] = None
+    return names
+
+
+class _Reader:
+    """Walks one circuit, and notes which wire each classical bit reads."""
+
+    def __init__(self, symbols: dict[str, Symbol]) -> None:
+        self.symbols = symbols
+        self.readout: dict[int, int] = {}
+        self.touched: set[int] = set()
+        self.measured: set[int] = set()
+
+    def gates(self, circuit: Any, all_wires: Sequence[int], all_bits: Sequence[int]) -> Iterator[Operation]:
+        for step in circuit.data:
+            wires = tuple(all_wires[circuit.find_bit(qubit).index] for qubit in step.qubits)
+            bits = [all_bits[circuit.find_bit(bit).index] for bit in step.clbits]
+            # A user's gate may share a standard gate's name, so only a standard gate's name is trusted.
+            standard = step.name if step.is_standard_gate() else ""
+            definition = None if standard in _GATES else getattr(step.operation, "definition", None)
+            if step.is_control_flow():
+                raise QmalError(f"the circuit has the control flow {step.name}. qmal runs a fixed list of gates.")
+            if standard == "id" or (definition is None and step.name in ("barrier", "delay")):
+                continue
+            if step.name == "measure":
+                self.readout[bits[0]] = wires[0]
+                self.measured.add(wires[0])
+            elif late := self.measured.intersection(wires):
+                raise QmalError(
+                    f"the circuit has a mid-circuit measurement: {step.name} follows it on qubit {min(late)}. "
+                    "qmal measures at the end."
+                )
+            elif standard in _GATES:
+                self.touched.update(wires)
+                yield Operation(_GATES[standard], wires, *map(self.angle, step.params))
+            elif standard == "u":  # The root of Qiskit's definitions.
+                self.touched.update(wires)
+                theta, phi, lam = map(self.angle, step.params)
+                turns = ("rz", lam), ("ry", theta), ("rz", phi)
+                yield from (Operation(gate, wires, angle) for gate, angle in turns if angle != 0)
+            elif definition is not None:
+                _refuse_approximation(step.operation)
+                yield from self.gates(definition, wires, bits)
+            elif step.name != "reset":
+                raise QmalError(f"the circuit has {step.name}, which has no definition in gates. Transpile it first.")
+            elif wires[0] in self.touched:
+                raise QmalError(f"the circuit has a mid-circuit reset of qubit {wires[0]}, which qmal cannot simulate.")
+
+    def angle(self, value: Any) -> Angle:
+        if not getattr(value, "parameters", None):
+            return float(value)
+        if value.is_symbol():
+            return self.symbols[str(value)]
+        require("sympy", "arithmetic on Qiskit's parameters", PACKAGES)
+        return self._from_sympy(value.sympify())
+
+    def _from_sympy(self, node: Any) -> Angle:
+        if node.is_Symbol:
+            return self.symbols[node.name]
+        if node.is_number and node.is_real:
+            return float(node)
+        if node.is_Add or node.is_Mul:
+            first, *others = map(self._from_sympy, node.args)
+            return sum(others, first) if node.is_Add else math.prod(others, start=first)
+        if node.is_Pow and node.exp.is_number and node.exp > 0 and float(node.exp).is_integer():
+            return self._from_sympy(node.base) ** int(node.exp)
+        raise unsupported_angle(str(node))
+
+
+def _refuse_approximation(operation: Any) -> None:
+    """An evolution's definition is a product formula, which is exact only if the terms commute."""
+    if not hasattr(operation, "synthesis"):
+        return
+    parts = operation.operator if isinstance(operation.operator, list) else [operation.operator]
+    sparse = require("qiskit.quantum_info", "from_qiskit", PACKAGES).SparsePauliOp
+    terms = sparse.sum([part if isinstance(part, sparse) else sparse.from_sparse_observable(part) for part in parts])
+    if not all(terms.paulis.commutes(pauli).all() for pauli in terms.paulis):
+        raise QmalError(
+            f"the circuit has {operation.name} of terms that do not commute, which gates can only approximate. "
+            "To accept Qiskit's approximation, pass circuit.decompose()."
+        )

@@ -1,0 +1,89 @@
+"""A circuit as a PyTorch layer."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from qmal.circuits.circuit import Circuit
+from qmal.circuits.noise import Noise
+from qmal.errors import QmalError, UsageError
+from qmal.interop.extras import require
+from qmal.simulate.simulator import Simulator
+
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = require("torch", "qmal.torch", "torch")
+
+__all__ = ["QuantumLayer"]
+
+
+class QuantumLayer(torch.nn.Module):
+    """Maps inputs of shape (..., n_inputs) to <Z> on the measured wires, shape (..., n_outputs).
+
+    `weights` is copied as the start; by default it is uniform on [0, 2 pi). It may map names to arrays, as a
+    `TorchLayer`'s `state_dict()` does: each then stays a parameter with that name and shape, and the circuit
+    reads them flattened and joined in order. Float64 inputs are simulated in float64, all others in float32.
+    """
+
+    def __init__(
+        self, circuit: Circuit, weights: Any = None, *, noise: Noise | None = None, method: str = "auto"
+    ) -> None:
+        super().__init__()
+        self._single, self._double = (Simulator(circuit, noise, method, dtype) for dtype in ("float32", "float64"))
+        if weights is None:
+            weights = torch.empty(circuit.n_weights).uniform_(0, 2 * math.pi)
+        named = weights if isinstance(weights, Mapping) else {"weights": weights}
+        self._names = tuple(named)
+        for name, start in named.items():
+            self.register_parameter(name, _parameter(name, start))
+        if (size := sum(parameter.numel() for parameter in self.parameters())) != circuit.n_weights:
+            raise UsageError(f"weights must hold {circuit.n_weights} numbers for this circuit, got {size}.")
+
+    @property
+    def circuit(self) -> Circuit:
+        return self._single.circuit
+
+    def forward(self, inputs: "torch.Tensor") -> "torch.Tensor":
+        if not isinstance(inputs, torch.Tensor) or inputs.ndim == 0 or inputs.is_complex():
+            raise QmalError(f"inputs must be a real tensor of shape (..., n_inputs), got {_described(inputs)}.")
+        batch, double = inputs.shape[:-1], inputs.dtype == torch.float64
+        rows = inputs.reshape(batch.numel(), inputs.shape[-1])
+        if not len(rows):
+            return rows.sum(1, keepdim=True).expand(0, self.circuit.n_outputs).reshape(*batch, self.circuit.n_outputs)
+        weights = torch.cat([getattr(self, name).reshape(-1) for name in self._names] or [torch.empty(0)])
+        simulator, rows = (self._double, rows) if double else (self._single, rows.float())
+        values = _Expectations.apply(simulator, rows, weights.double()).reshape(*batch, -1)
+        return values.to(inputs.dtype) if inputs.is_floating_point() else values
+
+    def extra_repr(self) -> str:
+        return repr(self.circuit) + (f", noise={self._single.noise}" if self._single.noise else "")
+
+
+class _Expectations(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, simulator: Simulator, rows: "torch.Tensor", weights: "torch.Tensor") -> "torch.Tensor":
+        context.simulator = simulator
+        context.save_for_backward(rows, weights)
+        values = simulator.expectations(rows.numpy(force=True), weights.numpy(force=True))
+        return torch.from_numpy(values).to(rows.device)
+
+    @staticmethod
+    def backward(context: Any, cotangent: "torch.Tensor") -> tuple[None, "torch.Tensor", "torch.Tensor"]:
+        if torch.is_grad_enabled():  # Left alone, Torch would take the second derivatives to be zero.
+            raise QmalError("QuantumLayer has first derivatives only, so it cannot be used with create_graph=True.")
+        rows, weights = context.saved_tensors
+        d_weights, d_rows = context.simulator.gradient(*(t.numpy(force=True) for t in (rows, weights, cotangent)))
+        return None, torch.from_numpy(d_rows).to(rows), torch.from_numpy(d_weights).to(weights)
+
+
+def _parameter(name: str, start: Any) -> "torch.nn.Parameter":
+    try:
+        values = start.detach().clone() if isinstance(start, torch.Tensor) else torch.tensor(start)
+    except (TypeError, ValueError, RuntimeError):
+        raise UsageError(f"{name} must be an array of numbers, got {_described(start)}.") from None
+    return torch.nn.Parameter(values if values.is_floating_point() else values.to(torch.get_default_dtype()))
+
+
+def _described(value: Any) -> str:
+    return f"{value.dtype} in shape {tuple(value.shape)}" if torch.is_tensor(value) else f"a {type(value).__name__}"

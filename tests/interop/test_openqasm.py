@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit, qasm3
+from qiskit.circuit import ParameterVector, library
+from qiskit_reference import measured_values
+from reference import plain_expectations, random_arguments, random_circuit
+
+from qmal import QmalError, circuits, load, read_qasm
+
+HEADER = 'OPENQASM 3.0;\ninclude "stdgates.inc";\nqubit[2] q;\n'
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text, encoding="utf-8"):
+        (tmp_path / "mine.qasm").write_bytes(text.encode(encoding))
+        return tmp_path / "mine.qasm"
+
+    return write
+
+
+def declaring(*names):
+    return HEADER + "".join(f"input float {name}; rx({name}) q[0];\n" for name in names)
+
+
+def test_the_qmlp_comes_back_unchanged_as_windows_saves_it(file):
+    assert read_qasm(file(circuits.qmlp(11).to_qasm().replace("\n", "\r\n"), "utf-8-sig")) == circuits.qmlp(11)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_circuits_come_back(file, seed):
+    circuit = random_circuit(seed)
+    (x,), weights, _ = random_arguments(circuit, 1)
+    found = plain_expectations(read_qasm(file(circuit.to_qasm())), x, weights)
+    np.testing.assert_allclose(found, plain_expectations(circuit, x, weights), atol=1e-12)
+
+
+def test_qiskits_export_with_powers_and_a_gate_of_twelve_arguments(file):
+    x, theta = ParameterVector("x", 11), ParameterVector("θ", 12)
+    source = QuantumCircuit(3)
+    for k, column in enumerate(x):
+        source.r(column * column, column, k % 3)
+    source.append(library.efficient_su2(3, reps=1).assign_parameters(theta).to_gate(), range(3))
+    values = np.random.default_rng(0).normal(size=23)
+    found = plain_expectations(read_qasm(file(qasm3.dumps(source))), values[:11], values[11:])
+    np.testing.assert_allclose(found, measured_values(source.assign_parameters(values)), atol=1e-12)
+
+
+def test_a_gates_arguments_bind_by_position(file):
+    text = (
+        "input float x1; input float b; input float a; gate g(z, y) t { rx(z) t; ry(y) t; } g(x1, a) q[1]; rz(b) q[0];"
+    )
+    assert [repr(op.angle) for op in read_qasm(file(HEADER + text)).operations] == [
+        "Input(0)",
+        "Weight(1)",
+        "Weight(0)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (declaring(), "declares no `input float`"),
+        (declaring("a", "b"), "nothing takes the data: its parameters are a, b"),
+        (declaring("x0", "x2"), "x0, x2 are not one series"),
+        (declaring("x0", "x_0"), "not one series"),
+        (declaring("x0", "input1"), "not one series"),
+        (declaring("x0", "x_scale"), "x_scale could be an input or a weight"),
+        (declaring("x0") + "bit c = measure q[0]; h q[0];", "mid-circuit measurement"),
+        (declaring("x0") + "rx(arccos(x0)) q[0];", "arccos"),
+        (declaring("x0") + "h q[2];", "Qiskit cannot import it"),
+        (declaring("x0") + "foo q[0];", "gate 'foo' is not defined"),
+        (HEADER + "h q[0]\nh q[1];", "not valid OpenQASM 3: line 5"),
+        (HEADER + "h ` q[0];", "not valid OpenQASM 3"),
+        ("", "no statements"),
+        ("// nothing yet", "no statements"),
+        ("input float x0;", "no qubits"),
+        (declaring("x0") + "rx(-1/2*x0) q[0];", "Write -1.0/2"),
+        ('OPENQASM 2.0;\ninclude "qelib1.inc";\nqreg q[1];', "not valid OpenQASM 3.*2.0"),
+        pytest.param(" " * 2**22, "larger than", id="large"),
+    ],
+)
+def test_unclear_and_broken_files_get_one_message(file, capsys, text, message):
+    with pytest.raises(QmalError, match=rf"mine\.qasm: .*{message}"):
+        read_qasm(file(text))
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_file_stands_for_a_model_on_the_command_line(file, cli, tmp_path):
+    source, table, saved = file(circuits.qmlp(2).to_qasm()), tmp_path / "rows.csv", tmp_path / "m.qmal"
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    np.savetxt(table, np.c_[X, X[:, 0] > 0], delimiter=",", header="a,b,label", comments="")
+    assert cli("train", table, "--model", source, "--out", saved).status == 0
+    assert str(source) in [
+        m["name"] for m in json.loads(cli("compare", table, "--models", source, "--json").out)["models"]
+    ]
+    assert "this command reads it" in cli("train", table, "--model", source, "--out", source).err
+    source.unlink()
+    assert load(saved).circuit == circuits.qmlp(2)
+    assert load(saved).score(X, X[:, 0] > 0) > 0.9
+    assert "No such file" in cli("compare", table, "--models", source).err
