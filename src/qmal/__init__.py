@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from qmal.models.circuit_classifier import CircuitClassifier
     from qmal.models.file import load, save
     from qmal.models.presets import make_model
+    from qmal.report.scanning import scan
     from qmal.simulate.fidelity import fidelity_kernel
     from qmal.simulate.simulator import Simulator
 
@@ -40,6 +41,7 @@ _HOMES = {
     "read_data": "qmal.data",
     "read_qasm": "qmal.interop.openqasm",
     "save": "qmal.models.file",
+    "scan": "qmal.report.scanning",
 }
 
 __all__ = [
@@ -62,6 +64,7 @@ __all__ = [
     "read_data",
     "read_qasm",
     "save",
+    "scan",
 ]
 
 

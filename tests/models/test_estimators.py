@@ -21,9 +21,7 @@ from qmal.models.columns import Columns
 NAMES = ["qmlp", "qmlp-paper", "logistic"]
 
 
-@parametrize_with_checks(
-    [*(qmal.make_model(name) for name in ("qmlp-paper", "qcnn-paper", "majority", "logistic")), small_model()]
-)
+@parametrize_with_checks([qmal.make_model(name) for name in (*NAMES, "qcnn-paper", "majority")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -126,6 +126,10 @@ def symbols(angle: Angle | None) -> Iterator[Symbol]:
             yield from symbols(part)
 
 
+def depends_on_input(angle: Angle | None) -> bool:
+    return any(isinstance(symbol, Input) for symbol in symbols(angle))
+
+
 def format_angle(angle: Angle, name: Callable[[Symbol], str], number: Callable[[float], str] = repr) -> str:
     """Write `angle` as infix arithmetic."""
     text = fold(

@@ -16,6 +16,7 @@ from qmal.cli.evaluate import evaluate
 from qmal.cli.extract import extract
 from qmal.cli.inspect import inspect
 from qmal.cli.predict import predict
+from qmal.cli.scan import scan
 from qmal.cli.train import train
 from qmal.errors import QmalError, UsageError
 
@@ -44,7 +45,7 @@ def _qmal(
     """Train quantum classifiers on malware features, and compare them with classical ones."""
 
 
-for _command in compare, train, predict, evaluate, inspect, extract:
+for _command in compare, train, predict, evaluate, inspect, extract, scan:
     app.command()(_command)
 app.add_typer(data_app, name="data")
 

@@ -25,6 +25,8 @@ def predict(
     task: Task,
 ) -> None:
     """Write CSV with the prediction and each class's probability, one row for each of DATA's, in order."""
+    from qmal.data.names import counted
+    from qmal.evaluate.unscorable import unscorable_rows
     from qmal.models.file import load
     from qmal.report.predictions import prediction_csv
 
@@ -38,13 +40,25 @@ def predict(
     labels = estimator.decide(probabilities, threshold)
     for note in rows.notes + estimator.notes_:
         tell("note", note)
+    withheld: set[int] = set()
+    for reason, applies in unscorable_rows(estimator, rows.X).items():
+        if found := applies.nonzero()[0].tolist():
+            tell("note", f"No prediction for {counted(len(found), 'row')}, from row {found[0] + 1:,}: {reason}.")
+            withheld.update(found)
     stated = {"threshold": threshold, "synthetic": rows.synthetic or estimator.synthetic_ or None}
     constants = {name: value for name, value in stated.items() if value is not None}
     if as_json:
-        arrays = {"classes": estimator.classes_, "predictions": labels, "probabilities": probabilities}
-        pieces = iter([json.dumps({name: array.tolist() for name, array in arrays.items()} | constants), "\n"])
+        results = {
+            name: [None if row in withheld else value for row, value in enumerate(array.tolist())]
+            for name, array in {"predictions": labels, "probabilities": probabilities}.items()
+        }
+        pieces = iter([json.dumps({"classes": estimator.classes_.tolist()} | results | constants), "\n"])
     else:
         pieces = prediction_csv(estimator.classes_, labels, probabilities, constants)
+        if withheld:
+            blank = "," * (len(estimator.classes_) + len(constants)) + "\n"
+            lines = (line for piece in pieces for line in piece.splitlines(keepends=True))
+            pieces = iter([blank if row in withheld else line for row, line in enumerate(lines, start=-1)])
     if out is None:
         sys.stdout.writelines(pieces)
         return

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import Tags
 
 from qmal import checks
 from qmal.circuits import library
-from qmal.circuits.angles import Input, Weight
+from qmal.circuits.angles import Weight, depends_on_input, symbols
 from qmal.circuits.circuit import Circuit
 from qmal.circuits.noise import Noise
 from qmal.errors import UsageError
@@ -102,6 +103,12 @@ class CircuitClassifier(Classifier):
         """Its trained weights."""
         return self._circuit_core().weights
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # From random angles, as in the published recipe, training takes far more steps than a toy table gives.
+        tags.classifier_tags.poor_score = self.init == "uniform"
+        return tags
+
     def _circuit_core(self) -> CircuitCore:
         if not (isinstance(self.predictor_, Network) and isinstance(self.predictor_.core, CircuitCore)):
             raise AttributeError("the classical twin has no circuit")
@@ -151,7 +158,7 @@ class CircuitClassifier(Classifier):
         )
         circuit = library.qmlp(n_qubits, self.n_layers) if name == "qmlp" else library.qcnn(n_qubits, self.embedding)
         if amplitude:
-            trained = tuple(operation for operation in circuit.operations if not isinstance(operation.angle, Input))
+            trained = tuple(operation for operation in circuit.operations if not depends_on_input(operation.angle))
             return replace(circuit, initial="amplitude", operations=trained)
         return circuit
 
@@ -194,12 +201,15 @@ class CircuitClassifier(Classifier):
     def _angles(self, circuit: Circuit, job: Job) -> NDArray[np.float64]:
         if checks.one_of("init", self.init, ["small", "uniform"]) == "uniform":
             return job.random.uniform(0, 2 * math.pi, circuit.n_weights)
-        # One-qubit gates start near the identity, which lets each input through. The others start entangling.
-        spreads = np.full(circuit.n_weights, 0.2)
+        # Each input must get through: one-qubit gates start near the identity, and a weight on an input near 1.
+        means, spreads = np.zeros(circuit.n_weights), np.full(circuit.n_weights, 0.2)
         for _, wires, angle in circuit.operations:
-            if len(wires) == 2 and isinstance(angle, Weight):
-                spreads[angle.index] = 1.0
-        return job.random.normal(0, spreads)
+            weights = [symbol.index for symbol in symbols(angle) if isinstance(symbol, Weight)]
+            if depends_on_input(angle):
+                means[weights] = 1.0
+            elif len(wires) == 2:
+                spreads[weights] = 1.0
+        return job.random.normal(means, spreads)
 
     def _settings(self, n_rows: int) -> Settings:
         epochs = min(max(_ROWS_TO_SEE // n_rows, _FEWEST_EPOCHS), _MOST_EPOCHS)

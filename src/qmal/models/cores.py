@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
-from qmal.circuits.angles import Input, symbols
+from qmal.circuits.angles import Input, depends_on_input, symbols
 from qmal.circuits.circuit import Circuit
 from qmal.circuits.noise import Noise
 from qmal.models.part import Array, Part, require
@@ -97,7 +97,7 @@ def unentangled(circuit: Circuit) -> Circuit:
             operations.append(operation)
         elif any(isinstance(symbol, Input) and symbol not in read for symbol in symbols(operation.angle)):
             operations += [operation._replace(gate="ry", wires=(wire,)) for wire in operation.wires]
-    data_wires = {op.wires[0] for op in operations if any(isinstance(s, Input) for s in symbols(op.angle))}
+    data_wires = {op.wires[0] for op in operations if depends_on_input(op.angle)}
     wires = range(circuit.n_qubits) if circuit.initial == "amplitude" else sorted(data_wires | {*circuit.measured})
     return replace(circuit, operations=tuple(operations), measured=tuple(wires))
 

@@ -70,7 +70,9 @@ PRESETS = MappingProxyType(
         "logistic": Preset("LogisticClassifier"),
         "svm": Preset("SVMClassifier"),
         "mlp": Preset("PerceptronClassifier"),
-        "mlp-pca": Preset("PerceptronClassifier", {"n_components": 16, "hidden": (128, 128), "dropout": 0.0}),
+        "mlp-pca": Preset(
+            "PerceptronClassifier", {"n_components": 16, "hidden": (128, 128), "l2_penalty": 0.01, "dropout": 0.0}
+        ),
         "tree": Preset("TreeClassifier"),
         "boosted": Preset("BoostedClassifier"),
         "stack": Preset("StackClassifier"),

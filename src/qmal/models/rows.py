@@ -77,10 +77,10 @@ class Rows:
         values = block.data if self.is_sparse else block
         if (too_large := np.abs(values) > LARGEST).any():
             row, column = (where[0] for where in (abs(block) > LARGEST).nonzero())
-            found = values[too_large][0]
+            found, number = values[too_large][0], np.arange(self.table.shape[0])[rows][row]
             raise QmalError(
                 f"{self.name_column(column)} is {'infinite' if np.isinf(found) else f'{found:g}, too large,'} in "
-                f"row {np.arange(self.table.shape[0])[rows][row]:,} (counting from 0). Correct the cell or leave it empty."
+                f"row {number:,} (counting from 0). Correct the cell or leave it empty."
             )
         np.copyto(values, self.fill[block.indices] if self.is_sparse else self.fill, where=np.isnan(values))
         return block

@@ -18,6 +18,7 @@ from qmal.models.part import Array, Block, Predictor
 
 # About 1.2 GB of float64 features with their indices.
 _MAX_FEATURES = 100_000_000
+_MAX_ITERATIONS = 1000
 
 
 class Constant(Predictor):
@@ -79,13 +80,11 @@ class LogisticClassifier(Classifier):
         self,
         *,
         C: float = 1.0,
-        max_iter: int = 1000,
         class_weight: ClassWeight = "auto",
         validation_fraction: float = 0.0,
         random_state: Any = None,
     ) -> None:
         self.C = C
-        self.max_iter = max_iter
         self.class_weight = class_weight
         self.validation_fraction = validation_fraction
         self.random_state = random_state
@@ -93,17 +92,18 @@ class LogisticClassifier(Classifier):
     def _learn(self, job: Job) -> Predictor:
         from sklearn.linear_model import LogisticRegression
 
-        C, max_iter = checks.number("C", self.C, 0, ends="(]"), checks.whole_number("max_iter", self.max_iter, 1)
+        C = checks.number("C", self.C, 0, ends="(]")
         transform = Transform.fit(job.training.rows, job.training.columns, job.notes)
         if not transform.n_features:
             return class_shares(job)
-        per_row = np.diff(transform(job.training.rows.sample(256).block()).indptr).mean()
-        examples = job.at_most(int(_MAX_FEATURES / (per_row + 1)), "Logistic regression")
+        examples = job.at_most(int(_MAX_FEATURES / (transform.per_row(job.training.rows) + 1)), "Logistic regression")
         features = sparse.vstack(list(examples.rows.map(transform)), "csr").astype(np.float64)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=C, max_iter=max_iter).fit(features, examples.codes, examples.row_weights)
-        if fitted.n_iter_.max() >= max_iter:
-            job.notes.append(f"Logistic regression stopped at max_iter={max_iter}, before it converged.")
+            fitted = LogisticRegression(C=C, max_iter=_MAX_ITERATIONS).fit(
+                features, examples.codes, examples.row_weights
+            )
+        if fitted.n_iter_.max() >= _MAX_ITERATIONS:
+            job.notes.append(f"Logistic regression stopped after {_MAX_ITERATIONS:,} iterations, before it converged.")
         # For two classes the library keeps one score, that of the second against the first.
         missing = examples.n_classes - len(fitted.coef_), 0
         weights, bias = np.pad(fitted.coef_.T, [(0, 0), missing]), np.pad(fitted.intercept_, missing)
