@@ -12,6 +12,7 @@ import typer
 from qmal.cli.console import progress_bars, tell
 from qmal.text import printable
 
+PathsArgument = Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, or single files.")]
 DamagedFlag = Annotated[
     bool, typer.Option("--damaged", help="Also read files that are cut short or have wiped signatures.")
 ]
@@ -30,7 +31,7 @@ def stopping_as_on_ctrl_c() -> Iterator[None]:
 
 
 def extract(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, or single files.")],
+    paths: PathsArgument,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The table to write: .parquet or .csv.")],
     features: Annotated[str, typer.Option(metavar="SET", help="pe, or clamp for ClaMP's columns.")] = "pe",
     damaged: DamagedFlag = False,

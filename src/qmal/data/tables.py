@@ -110,6 +110,17 @@ def row_blocks(X: Table, cells: int = 1 << 17) -> list[slice]:
     return spans(X.shape[0], max(1, cells // max(1, X.shape[1])))
 
 
+def featureless_rows(X: Table) -> NDArray[np.bool_]:
+    """Mark the rows whose every cell is missing, as for a file that could not be read."""
+    if is_frame(X):
+        return X.isna().to_numpy().all(axis=1)
+    if X.dtype.kind != "f":
+        return np.zeros(X.shape[0], bool)
+    if is_sparse(X):
+        return np.asarray((X != X).sum(axis=1)).ravel() == X.shape[1]
+    return np.concatenate([np.isnan(X[block]).all(axis=1) for block in row_blocks(X)])
+
+
 def count_missing(X: Table) -> int:
     if is_frame(X):
         return int(X.isna().to_numpy().sum())

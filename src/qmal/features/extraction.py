@@ -17,6 +17,7 @@ from qmal.features.sets import feature_set
 from qmal.features.table import SUFFIXES, Entry, Table
 from qmal.features.walk import Paths, existing, walk
 from qmal.files import StrPath, check_writable
+from qmal.progress import progress_bars
 from qmal.text import printable
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ def extract(
     `features` is "pe" or "clamp". `damaged` reads files that are cut short or have wiped signatures.
     `time_limit` is in seconds a file.
     """
-    with extracted(paths, out=out, features=features, damaged=damaged, time_limit=time_limit) as table:
+    run = extracted(paths, out=out, features=features, damaged=damaged, time_limit=time_limit)
+    with progress_bars(), run as table:
         return pa.Table.from_batches(table.batches(), table.schema).to_pandas()
 
 
@@ -68,13 +70,17 @@ def extracted(paths: Paths, *, out: StrPath | None, features: str, damaged: bool
         except KeyboardInterrupt:
             records.close()
             if target and table.entries:
-                # Part of a table must not replace a whole one.
-                kept = target.with_suffix(f".partial{target.suffix}") if target.is_file() else target
+                kept = partial_name(target) if target.is_file() else target
                 table.write(kept)
                 done = len(table.entries) + table.repeats
                 _warn(f"interrupted after {done:,} of {len(labelled):,} files. Their rows are in {kept}.")
             raise
         yield table
+
+
+def partial_name(out: Path) -> Path:
+    """Name the file for a run's first rows, which must not replace an earlier run's whole table."""
+    return out.with_suffix(f".partial{out.suffix}")
 
 
 def _checked(out: Path) -> Path:

@@ -81,16 +81,16 @@ def feature_set_of(names: Sequence[str]) -> FeatureSet:
     missing = [name for name in names if name not in known]
     if closest is CLAMP and missing and all(name.startswith(clamp.UNCOMPUTABLE) for name in missing):
         raise QmalError(
-            "the model needs ClaMP's packer columns, which cannot be computed from a file. Train it again "
-            "with --drop packer --drop packer_type."
+            "the model needs ClaMP's packer columns, which cannot be computed from a file. Train one without "
+            "them: `qmal train clamp-scan`, or on your own table with --drop packer --drop packer_type."
         )
     if missing or not len(names):
-        needs = f"columns that qmal does not compute from files, such as {missing[0]!r}" if missing else "no columns"
-        raise QmalError(f"the model names {needs}. Train it on a table from `qmal extract`.")
+        why = f"qmal does not compute its column {missing[0]!r}" if missing else "its columns have no names"
+        raise QmalError(f"the model cannot scan files: {why}. Train one on a table from `qmal extract`.")
     if closest is CLAMP and clamp.REDEFINED.intersection(names) and not any("char" in name for name in names):
         raise QmalError(
-            "the model's columns could be ClaMP Raw's, which qmal does not compute. Train it on ClaMP "
-            "Integrated, with its FH_char columns."
+            "the model's columns could be ClaMP Raw's, which qmal does not compute. Use `qmal train "
+            "clamp-scan`, with its FH_char columns."
         )
     return closest
 
