@@ -9,6 +9,7 @@ RANDOM = np.random.default_rng(1)
 ROWS = np.arange(200)
 Y = ROWS % 2
 FLAG = RANDOM.integers(2, size=200)
+MOSTLY_Y = np.where(ROWS % 7, Y, 1 - Y)
 DAYS = pd.date_range("2020-01-01", periods=200, freq="3D")
 
 NO_FEATURES = [
@@ -32,6 +33,20 @@ NO_FEATURES = [
     ("vt_detections", Y * 30),
     ("detection_ratio", [f"{40 * label}/70" for label in Y]),
     ("split", np.where(ROWS < 150, "train", "test")),
+    ("X", ROWS + 1),
+    ("sample_number", ROWS[::-1]),
+    ("filename", 7 * ROWS),
+    ("location", [f"/srv/{row}" + ".exe" * (row % 2) for row in ROWS]),
+    ("first", [f"VirusShare_{RANDOM.bytes(16).hex()}" for _ in ROWS]),
+    ("scan_time", 1_600_000_000 + 90_000 * ROWS),
+    ("last_analysis_stats.malicious", Y * RANDOM.integers(5, 60, size=200)),
+    ("class_encoded", Y),
+    ("is_ransomware", Y),
+    ("y_pred", Y),
+    ("av_detected", MOSTLY_Y),
+    ("Kaspersky", np.where(Y, "Trojan.Generic", "")),
+    ("source", np.where(Y, "virusshare", "play")),
+    ("whichever", np.where(Y, "malicious", "clean")),
 ]
 FEATURES = [
     ("CreationYear", FLAG),
@@ -48,6 +63,14 @@ FEATURES = [
     ("section_name", RANDOM.choice([".text", "UPX0"], 200)),
     ("version", RANDOM.choice(["6.1.10", "5.2.11"], 200)),
     ("constant", 0 * ROWS),
+    ("X", FLAG + 3),
+    ("section_number", RANDOM.integers(5000, size=200)),
+    ("ApplicationInfo.loadLabel", MOSTLY_Y),
+    ("packer_detected", MOSTLY_Y),
+    ("signature", MOSTLY_Y),
+    ("source", np.where(MOSTLY_Y, "c", "rust")),
+    ("anti_vm_detections", RANDOM.integers(9, size=200)),
+    ("cpu_family", RANDOM.choice(["x86", "arm"], 200)),
 ]
 
 
@@ -86,6 +109,22 @@ def test_the_label_is_found_or_asked_for(write, table):
 def test_file_names_label_a_folder(write, table):
     write(table[["a"]][:3], "set/benign.csv")
     assert read_data(write(table[["a"]][:2], "set/malware.csv").parent).y.tolist() == ["benign"] * 3 + ["malware"] * 2
+
+
+def test_a_file_of_ids_and_labels_labels_its_neighbours(write):
+    folder = write("a,ID\n1,x\n2,y\n3,z\n", "set/features.csv").parent
+    write("Id,class\nz,benign\nx,malware\nw,benign\n", "set/answers.csv")
+    data = read_data(folder)
+    assert (data.X.tolist(), data.y.tolist()) == ([[1], [3]], ["malware", "benign"])
+    assert "1 row without a label" in data.notes[-1]
+    write("Id,class\nz,benign\nx,malware\nz,malware\n", "set/answers.csv")
+    with pytest.raises(QmalError, match='line 4, column "Id": "z" is there twice'):
+        read_data(folder)
+
+
+def test_a_count_of_classes_is_no_label(write, table):
+    data = read_data(write(table.assign(classes=RANDOM.integers(5000, size=200))), label="label")
+    assert data.feature_names == ("a", "b", "classes")
 
 
 def test_drop_takes_lists_and_named_sets(write, table):

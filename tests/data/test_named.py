@@ -8,9 +8,10 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
+from features.samples import numbered, wiped, write_files
 
 from qmal import QmalError
-from qmal.data import Task, describe, fetch, read_data, read_scoring, read_split, read_training, row_hashes
+from qmal.data import Task, datacon, describe, fetch, read_data, read_scoring, read_split, read_training, row_hashes
 from qmal.data.catalog import NAMED_SETS
 
 
@@ -63,6 +64,27 @@ def test_training_and_scoring_see_the_parts_of_the_split(home, name, task):
     for found, expected in ((train, split.train), (test, split.test)):
         np.testing.assert_array_equal(row_hashes(found.X), row_hashes(expected.X))
         np.testing.assert_array_equal(found.y, expected.y)
+
+
+def test_dropped_columns_do_not_move_the_test_part(home, write, table):
+    write(table.assign(c=1).rename(columns={"label": "class"}), "data/clamp/ClaMP_Raw-5184.csv")
+    for name, task in ("clamp-raw", Task(drop=("b",))), ("demo", Task(drop=("flag_0",), split="stratified")):
+        train = read_training(name, task)
+        test = read_scoring(name, train.task, feature_names=train.feature_names, labelled=True)
+        np.testing.assert_array_equal(row_hashes(test.X), row_hashes(read_split(name, task).test.X))
+
+
+def test_datacon_is_read_from_its_damaged_files(home, monkeypatch):
+    files = {f"1_2000_black/{n:02}": wiped(numbered(n) + bytes(n)) for n in range(12)}
+    files |= {f"1_4000_white/{n:02}": wiped(numbered(n) + bytes(n)) for n in range(9, 30)}
+    write_files(home / "datacon/train", files | {"1_2000_black/00": b"text"})
+    assert "not the paper's" in read_data("datacon").notes[-1]
+    monkeypatch.setattr(datacon, "FILES_A_CLASS", 10)
+    split = read_split("datacon", Task())
+    assert [np.bincount(part.y).tolist() for part in (split.train, split.test)] == [[7, 7], [3, 3]]
+    assert split.description.startswith("the paper's") and "Passed over 3 files" in split.notes[0]
+    test = read_scoring("datacon", split.train.task, feature_names=split.train.feature_names, labelled=True)
+    np.testing.assert_array_equal(test.X, split.test.X)
 
 
 def test_every_result_says_when_the_split_is_not_the_papers(home):
@@ -143,12 +165,12 @@ def test_the_checksums_are_those_of_the_published_files(real_data):
         ("clamp", "clamp/ClaMP_Integrated-5184.arff", (5210, 69)),
         ("clamp-raw", "clamp/ClaMP_Raw-5184.csv", (5184, 55)),
         ("drebin215", "drebin215", (15_036, 215)),
-        ("big2015", None, (10_868, 34)),
+        ("big2015", "big2015", (10_868, 34)),
     ],
 )
 def test_published_sets_open_by_name_and_by_path(real_data, name, file, shape):
     assert read_data(name).X.shape == shape
-    assert file is None or read_data(real_data / file).X.shape == shape
+    assert read_data(real_data / file).X.shape == shape
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,6 @@ class NamedSet:
     layouts: tuple[tuple[str, ...], ...] = ()
     label: str | None = None
     drop: tuple[str, ...] = ()
-    labels_file: str | None = None  # joined on the first column
     names_file: str | None = None  # JSON: feature name -> column
     benign: int | str | None = None
     split: str | None = None  # the paper's split, in words
@@ -44,6 +43,7 @@ def _both(*patterns: str) -> tuple[str, ...]:
 
 _MADAR = "Rahman et al., MADAR"
 _CLAMP = "github.com/urwithajit9/ClaMP"
+_CLAMP_INTEGRATED = (("ClaMP_Integrated-5184.csv",), ("ClaMP_Integrated-5184.arff",))
 
 NAMED_SETS = {
     named.name: named
@@ -142,8 +142,18 @@ NAMED_SETS = {
             credit="Ajit Kumar",
             origin=_CLAMP,
             folder="clamp",
-            layouts=(("ClaMP_Integrated-5184.csv",), ("ClaMP_Integrated-5184.arff",)),
+            layouts=_CLAMP_INTEGRATED,
             label="class",
+        ),
+        NamedSet(
+            name="clamp-scan",
+            about="clamp without its two packer columns, for a model that can scan files",
+            credit="Ajit Kumar",
+            origin=_CLAMP,
+            folder="clamp",
+            layouts=_CLAMP_INTEGRATED,
+            label="class",
+            drop=("packer", "packer_type"),
         ),
         NamedSet(
             name="clamp-raw",
@@ -169,10 +179,17 @@ NAMED_SETS = {
             credit="Microsoft's labels, a student's extraction",
             origin="github.com/lemon1810/Malware-Classification",
             folder="big2015",
-            layouts=(("asmoutputfile.csv",),),
+            layouts=(("asmoutputfile.csv", "trainLabels.csv"),),
             label="Class",
             drop=("ID",),
-            labels_file="trainLabels.csv",
+        ),
+        NamedSet(
+            name="datacon",
+            about="Windows executables, 1,000 miners and 1,000 others, read as by `qmal extract --damaged`",
+            credit="DataCon 2020",
+            origin="datacon.qianxin.com/opendata",
+            folder="datacon",
+            layouts=(("1_2000_black", "1_4000_white"), ("black", "white")),
         ),
     )
 }

@@ -83,15 +83,13 @@ def read_sources(
             data = _join_arrays(pieces, sources, task)
         else:
             from qmal.data.columns import sheet_to_dataset
-            from qmal.data.sheet import join_sheets, labelled_by_file_name, without_legends
+            from qmal.data.sheet import join_sheets, labelled_by_file_name, with_label_file, without_legends
 
-            sheets = without_legends({source: _read_sheet(source, task) for source in sources})
+            sheets = without_legends(with_label_file({source: _read_sheet(source, task) for source in sources}))
             sources, sizes = list(sheets), [len(sheet) for sheet in sheets.values()]
             if labelled and not task.label:
                 sheets = labelled_by_file_name(sheets)
             sheet = join_sheets(list(sheets.values()), name)
-            if declared and declared.labels_file and labelled:
-                sheet = sheet.with_labels(_read_sheet(Source(sources[0].path.with_name(declared.labels_file)), task))
             data = sheet_to_dataset(sheet, task, features, labelled, declared)
     data = replace(data, name=name)
     periods = [source.period for source in sources]

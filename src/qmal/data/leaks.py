@@ -9,6 +9,9 @@ from qmal.data.dataset import Dataset
 from qmal.data.names import quoted
 from qmal.data.tables import dense, is_frame, take_rows
 
+DECIDING = 0.9
+"""The share of errors that a column must remove to be said to decide the label."""
+SAMPLE_ROWS, FEWEST_ROWS = 4000, 40  # With fewer, a look-up cannot be tried on fresh rows.
 _SAMPLE_CELLS, _SUSPECTS, _BINS = 1 << 21, 12, 100
 
 
@@ -21,7 +24,7 @@ def errors_removed(column: NDArray[Any], y: NDArray[Any]) -> float:
     distinct, cells = np.unique(column if numeric else column.astype(str), return_inverse=True)
     if numeric and len(distinct) > (n_bins := min(_BINS, len(y) // 8 + 2)):
         cells = np.searchsorted(np.sort(cells), cells) * n_bins // len(y)
-    classes = np.unique(y, return_inverse=True)[1]
+    classes = np.unique(y.astype(str) if y.dtype == object else y, return_inverse=True)[1]
     n_classes, largest = classes.max() + 1, np.bincount(classes).argmax()
     pairs, counts = np.unique(cells[::2] * n_classes + classes[::2], return_counts=True)
     pairs = pairs[np.argsort(counts, kind="stable")]
@@ -37,8 +40,8 @@ def sample_rows(n_rows: int, size: int) -> NDArray[np.intp]:
 
 
 def warn_of_deciding_columns(data: Dataset) -> Dataset:
-    size = min(4000, _SAMPLE_CELLS // data.X.shape[1])
-    if min(size, len(data)) < 40:
+    size = min(SAMPLE_ROWS, _SAMPLE_CELLS // data.X.shape[1])
+    if min(size, len(data)) < FEWEST_ROWS:
         return data
     rows = sample_rows(len(data), size)
     sample, y = take_rows(data.X, rows), data.y[rows]
@@ -46,12 +49,12 @@ def warn_of_deciding_columns(data: Dataset) -> Dataset:
     suspects = [i for i, column in enumerate(columns) if column.dtype.kind not in "biuf"]
     if numeric := sorted(set(range(len(columns))) - set(suspects)):
         suspects += [numeric[i] for i in _best_separated(np.array([columns[i] for i in numeric]), y)]
-    found = sorted(i for i in suspects if errors_removed(columns[i], y) >= 0.9)
+    found = sorted(i for i in suspects if errors_removed(columns[i], y) >= DECIDING)
     if not found:
         return data
     names = [data.feature_names[i] if data.feature_names else f"number {i + 1}" for i in found]
     return data.noting(
-        f"The column {quoted(names)} nearly decides the label alone. "
+        f"{'Each of the columns' if len(names) > 1 else 'The column'} {quoted(names)} nearly decides the label alone. "
         "If it would not be known for a new file, leave it out with --drop."
     )
 

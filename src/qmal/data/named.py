@@ -31,13 +31,19 @@ def read_named(named: NamedSet, task: Task, parts: Sequence[int]) -> Dataset:
     """Return raw rows that include those of `parts`. Files that cannot hold any are left unread."""
     if named.benign is not None:
         task = replace(task, benign=named.benign)
+    if named.name in ("demo", "datacon") and (task.label or task.time or task.group):
+        raise QmalError(f"{named.name} has no columns but its features. Leave out --label, --time and --group.")
     if named.name == "demo":
-        if task.label or task.time or task.group:
-            raise QmalError("demo has its own labels and dates, and no groups. Leave out --label, --time and --group.")
         return replace(make_demo(task), name="demo")
     sources, absent = present_files(named)
     if not sources:
         raise QmalError(f"{named.name} is not in {named.path}. Run `qmal data fetch {named.name}`, or set QMAL_DATA.")
+    if named.name == "datacon":
+        from qmal.data.datacon import read_datacon
+
+        if absent:
+            raise QmalError(f"datacon needs both of its classes, and {absent[0]} is missing.")
+        return read_datacon(sources[0].path, sources[1].path, task)
     if task.test_until and named.train_until and named.test_until:
         task = replace(task, train_until=task.train_until or named.train_until)
         asked, papers = (task.train_until, task.test_until), (named.train_until, named.test_until)

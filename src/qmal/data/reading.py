@@ -102,9 +102,10 @@ def _test_part(name: StrPath, trained: Task) -> Dataset:
     same_set = trained.split_for == getattr(find_named(name), "name", None) or trained.split_for is None
     task = Task(
         **{key: getattr(trained, key) for key in ("split", "train_until", "test_until", "text_columns")},
-        **{key: getattr(trained, key) for key in ("label", "time", "group", "keep") if same_set},
+        **{key: getattr(trained, key) for key in ("label", "time", "group", "drop", "keep") if same_set},
     )
-    data = labelled_rows(_read_raw(name, task, (TEST,)))
+    # Which rows are equal, and so the stratified split, depends on the columns that are left.
+    data = _without_dropped(labelled_rows(_read_raw(name, task, (TEST,))))
     # A stratified split follows the classes as they were learned, except that top classes come after it.
     as_learned = (
         data if trained.top_classes else _in_classes(data, trained) if same_set else choose_classes(data, slice(None))

@@ -11,10 +11,10 @@ from qmal.data import cells
 from qmal.data.cells import Column
 from qmal.data.dates import dates_from_numbers, is_date
 from qmal.data.labels import BENIGN_WORDS, MALWARE_WORDS
-from qmal.data.leaks import errors_removed, sample_rows
+from qmal.data.leaks import DECIDING, FEWEST_ROWS, SAMPLE_ROWS, errors_removed, sample_rows
 from qmal.errors import QmalError
 
-DATE, ROW_NUMBER, LABEL = "a date", "a row number", "another label"
+DATE, ROW_NUMBER, LABEL, ANSWER = "a date", "a row number", "another label", "states the answer"
 VERDICT, FAMILY, KIND = range(3)  # names such as `label`, `family` and `category`
 
 _VERDICTS = "|".join(sorted((MALWARE_WORDS | BENIGN_WORDS) - {"mal", "ben", "bad", "good", "normal", "safe"}))
@@ -23,11 +23,24 @@ _LABEL = re.compile(
     rf"(is ?)?({_VERDICTS})( label| flag)?|((true|class|binary|target) ?)?labels?|class(es|ification)?"
     r"|target|y( true)?|verdict|ground ?truth"
 )
-_FAMILY = re.compile(r"((mal|malware|av) ?)?(family|fam|class)( ?(name|id|label))?|.* (family|label)|label .*")
+_OWN_FAMILY = re.compile(r"((mal|malware|av|avclass|threat) ?)?(family|fam|class|label)( ?(name|id|label))?")
+_FAMILY = re.compile(rf"{_OWN_FAMILY.pattern}|.* (family|label)|label .*")
 _KIND = re.compile(r"((mal|malware|threat|attack|sub) ?)?(category|type|tags?)|result|outcome|signature|threat( name)?")
 _DETECTIONS = re.compile(
     r"(.* )?(positives|detections?|detected|vt|virus ?total|av|avs|antivirus|engines)( .*)?|vt(score|count|positives)"
 )
+_ONLY_DETECTIONS = re.compile(
+    r"((positives|detections?|detected|vt|virus|total|avs?|antivirus|engines|malicious|n|nb|num|number|of|is|count|score"
+    r"|ratio|rate|hits) ?)+"
+)
+# Features go by such words too, so the column must also decide the label.
+_HINT = re.compile(
+    r"(.* )?(mal|malware|malicious|malscore|benign|bad|virus|threat|ransom\w*|attack|\w*famil\w+|fam|variant"
+    r"|(av|sub)?class|labels?|target|category|type|tags?|verdict|truth|gt|y|pred|predict\w+|status|flagged"
+    r"|(vt)?detect\w+|avcount|scanners|hits|source|origin|dataset|folder|dir"
+    r"|avast|bitdefender|clamav|eset|kaspersky|mcafee|sophos|symantec)\d*( .*)?"
+)
+_COUNTER = re.compile(r"(.* )?(no|nr|num|number|idx|key)|\w+ ?index|sample ?no|id ?\d|n|s n|seq|pk|record|obs|c0")
 _ROW_NUMBER = re.compile(
     r"unnamed \d+( \d+)?|index( level \d+)?|level \d|idx|(row|line|serial|s|sl|sr) ?(id|no|nr|num|number|index|names?)"
     r"|row|no|nr|serial|"
@@ -36,17 +49,19 @@ _OWN_ID = re.compile(r"((sample|file|app|apk|record|instance|unique) ?)?(id|uid|
 _SOME_ID = re.compile(r".* (id|uuid|guid)")
 _HASH = re.compile(r"(.* )?(md ?5|sha ?\d*|ssdeep|tlsh|\w*hash|digest)( .*)?")
 _FILE = re.compile(r"(.* )?(\w*name|\w*path|file|apk|app|package|pkg|url|sample|binary|exe)")
-_OWN_FILE = re.compile(r"((file|sample|apk|app|package|pkg|full) ?)?(name|path)|file")
+_OWN_FILE = re.compile(r"((f|file|sample|apk|app|package|pkg|full) ?)?(name|path)|file")
 _SEEN = re.compile(r"(.* )?(first ?seen|first submi\w+|appeared|submitted|collected)( .*)?")
-_WHEN = re.compile(r"(.* )?(date|last seen)|date .*|datetime|time|timestamp|year|month|year ?month|period|day")
+_WHEN = re.compile(
+    r"(.* )?(date|last seen)|date .*|datetime|time|timestamp|ts|year|month|year ?month|period|day|created at"
+    r"|(scan|scanned|added|collection|submission|analysis|upload|download|capture) (at|on|time|timestamp|year|month)"
+)
 _SPLIT = re.compile(r"split|set|subset|part|partition|fold")
 _DIGEST = re.compile(r"[0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
-_ANY = re.compile(
-    "|".join(
-        f"(?:{pattern.pattern})"
-        for pattern in (_LABEL, _FAMILY, _KIND, _DETECTIONS, _ROW_NUMBER, _OWN_ID, _SOME_ID, _HASH, _SEEN, _WHEN)
-    )
-)
+_PATH = re.compile(r"[/\\]\d*[^\d/\\]|\.(exe|dll|sys|apk|elf|bin|vir|json|txt|zip)$", re.IGNORECASE)
+_ANSWER_NAMES = _LABEL, _FAMILY, _KIND, _DETECTIONS, _HINT
+_OTHER_NAMES = _ROW_NUMBER, _COUNTER, _OWN_ID, _SOME_ID, _OWN_FILE, _HASH, _SEEN, _WHEN
+_ANY = re.compile("|".join(f"(?:{pattern.pattern})" for pattern in _ANSWER_NAMES + _OTHER_NAMES))
+_FEW = 20
 
 
 def label_rank(name: str) -> int | None:
@@ -76,6 +91,8 @@ def reason_to_set_aside(column: Column, y: NDArray[Any] | None) -> str | None:
         return DATE
     if not cells.looks_numeric(column):
         return _reason_for_text(name, column, y)
+    if column.name in ("X", "...1"):  # What R calls a saved index when it reads one.
+        name = "seq"
     if not _ANY.fullmatch(name):
         return None
     try:
@@ -92,20 +109,31 @@ def _reason_for_numbers(name: str, values: NDArray[Any], y: NDArray[Any] | None)
     if whole and (not flag or n_distinct == len(values)):
         if _ROW_NUMBER.fullmatch(name) and _counts_rows(name, filled, n_distinct):
             return ROW_NUMBER
-        if _OWN_ID.fullmatch(name) or (_SOME_ID.fullmatch(name) and n_distinct > 0.9 * len(filled)):
+        if _COUNTER.fullmatch(name) and n_distinct > _FEW and max(np.ptp(filled), len(filled)) < 1.1 * n_distinct:
+            return ROW_NUMBER
+        unique = n_distinct > 0.9 * len(filled)
+        if _OWN_ID.fullmatch(name) or (unique and (_SOME_ID.fullmatch(name) or _OWN_FILE.fullmatch(name))):
             return "an id"
-        if _HASH.fullmatch(name) and " " not in name and n_distinct > 0.9 * len(filled):
+        if unique and _HASH.fullmatch(name) and " " not in name.removesuffix(" hash"):
             return "a hash"
     if (_SEEN.fullmatch(name) or _WHEN.fullmatch(name)) and dates_from_numbers(values) is not None:
         # A spreadsheet's day count could as well be a duration, so it needs a plainer name than `time`.
         return DATE if "date" in name or _SEEN.fullmatch(name) or not 30000 <= filled.max() <= 60000 else None
-    if whole and n_distinct > 1 and label_rank(name) is not None:
+    return _answer_in_numbers(name, values, y, whole=whole, flag=flag) if n_distinct > 1 else None
+
+
+def _answer_in_numbers(name: str, values: NDArray[Any], y: NDArray[Any] | None, whole: bool, flag: bool) -> str | None:
+    """The less a name says, the more the values must. Flags such as `loadLabel` are often good features."""
+    if whole and label_rank(name) is not None:
         plain = _LABEL.fullmatch(name) and name != "y"
-        return LABEL if (plain and not flag) or (y is None and plain) or _tells(values, y) else None
-    if _DETECTIONS.fullmatch(name) and n_distinct > 1 and filled.min() >= -1:
-        plain = re.search(r"positives|detections|detection (count|rat)|\bvt|virus ?total", name) and not flag
-        return "an antivirus count" if plain or _tells(values, y) else None
-    return None
+        if plain and (y is None or (not flag and len(np.unique(values)) <= _FEW)):
+            return LABEL
+        return LABEL if (_tells if plain or not flag else _decides)(values, y) else None
+    if _DETECTIONS.fullmatch(name) and np.nanmin(values) >= -1:
+        plain = _ONLY_DETECTIONS.fullmatch(name)
+        certain = plain and not flag and re.search("positives|detection|vt|total", name)
+        return "an antivirus count" if certain or (_tells if plain or not flag else _decides)(values, y) else None
+    return ANSWER if _HINT.fullmatch(name) and _decides(values, y) else None
 
 
 def _reason_for_text(name: str, column: Column, y: NDArray[Any] | None) -> str | None:
@@ -129,14 +157,22 @@ def _reason_for_text(name: str, column: Column, y: NDArray[Any] | None) -> str |
         return "an id"
     if (varied and _FILE.fullmatch(name)) or (_OWN_FILE.fullmatch(name) and (name != "name" or len(distinct) > 20)):
         return "a name or path"
+    # As categories these would teach nothing, and would make a repeated row look like a new one.
+    if len(distinct) > max(_FEW, 0.9 * len(sample)) and (mostly(_DIGEST.search) or mostly(_PATH.search)):
+        return "a name or path"
     if _SPLIT.fullmatch(name) and distinct & {"train", "training", "test"}:
         return "the split"
     if _DETECTIONS.fullmatch(name) and mostly(re.compile(r"\d+ ?/ ?\d+").fullmatch):
         return "an antivirus count"
     rank = label_rank(name)
-    if rank in (VERDICT, FAMILY) or ((rank == KIND or _DETECTIONS.fullmatch(name)) and _tells(cells.words(column), y)):
+    # `os_family` and `app_label` are names that features have too.
+    if rank == VERDICT or (rank == FAMILY and (y is None or _OWN_FAMILY.fullmatch(name))):
         return LABEL
-    return LABEL if distinct & {"benign", "goodware"} else None
+    if (rank is not None or _DETECTIONS.fullmatch(name)) and _tells(cells.words(column), y):
+        return LABEL
+    if distinct & {"benign", "goodware", "malware", "malicious"}:
+        return LABEL
+    return ANSWER if _HINT.fullmatch(name) and _decides(cells.words(column), y) else None
 
 
 def _counts_rows(name: str, filled: NDArray[Any], n_distinct: int) -> bool:
@@ -148,11 +184,17 @@ def _tells(values: NDArray[Any], y: NDArray[Any] | None) -> bool:
     """Tell whether the column gives much of the label away, or the label much of the column."""
     if y is None:
         return False
-    rows = sample_rows(len(y), 4000)
-    values, y = values[rows].astype(str if values.dtype == object else values.dtype), y[rows]
-    if len(y) < 40:  # Too few rows to try a look-up on fresh ones.
+    if len(y) < FEWEST_ROWS:
         return len(set(zip(values.astype(str), y.astype(str), strict=True))) == len(set(values.astype(str)))
-    return errors_removed(values, y) > 0.5 or errors_removed(y, values) > 0.9
+    rows = sample_rows(len(y), SAMPLE_ROWS)
+    return errors_removed(values[rows], y[rows]) > 0.5 or errors_removed(y[rows], values[rows]) > DECIDING
+
+
+def _decides(values: NDArray[Any], y: NDArray[Any] | None) -> bool:
+    if y is None or len(y) < FEWEST_ROWS:
+        return False
+    rows = sample_rows(len(y), SAMPLE_ROWS)
+    return errors_removed(values[rows], y[rows]) >= DECIDING
 
 
 def _spaced(name: str) -> str:

@@ -41,12 +41,6 @@ class Sheet:
         except QmalError as error:
             raise QmalError(f"{self.locate(-1)}: {error}") from None
 
-    def with_labels(self, labels: "Sheet") -> "Sheet":
-        """Add another sheet's columns, matching rows on the first column of each."""
-        rows = pc.index_in(as_text(self.arrays[0]), as_text(labels.arrays[0]).combine_chunks())
-        added = [array.take(rows) for array in labels.arrays[1:]]
-        return replace(self, names=self.names + labels.names[1:], arrays=self.arrays + added)
-
 
 def make_sheet(
     name: str,
@@ -77,6 +71,31 @@ def without_legends(sheets: dict[Key, Sheet]) -> dict[Key, Sheet]:
     if len(sheets) == 1:
         return sheets
     return {key: sheet for key, sheet in sheets.items() if any(map(looks_numeric, sheet))} or sheets
+
+
+def with_label_file(sheets: dict[Key, Sheet]) -> dict[Key, Sheet]:
+    """Where one file holds just an id and a label, and the others that id and no label, join it to them."""
+    found = [key for key, sheet in sheets.items() if len(sheet.names) == 2 and label_rank(sheet.names[1]) is not None]
+    if len(found) != 1 or len(sheets) == 1:
+        return sheets
+    labels = sheets[found[0]]
+    places = {key: sheet.find(labels.names) for key, sheet in sheets.items() if sheet is not labels}
+    id_at = {key: at for key, (at, own_label) in places.items() if at is not None and own_label is None}
+    if len(id_at) < len(places):
+        return sheets
+    ids, positions = labels.column(0).distinct
+    if len(ids) < len(labels):
+        row = int((positions != np.arange(len(labels))).argmax())
+        raise QmalError(f'{labels.column(0).where(row)}: "{ids[positions[row]][:80]}" is there twice. Remove one.')
+    row_of = {name: row for row, name in enumerate(ids)}
+
+    def joined(sheet: Sheet, at: int) -> Sheet:
+        own_ids, own_positions = sheet.column(at).distinct
+        rows = pa.array([row_of.get(name) for name in own_ids], pa.int64()).take(own_positions)
+        label = labels.arrays[1].take(rows)
+        return replace(sheet, names=[*sheet.names, labels.names[1]], arrays=[*sheet.arrays, label])
+
+    return {key: joined(sheets[key], at) for key, at in id_at.items()}
 
 
 def labelled_by_file_name(sheets: dict[Source, Sheet]) -> dict[Source, Sheet]:

@@ -70,7 +70,10 @@ def first_lines(source: Source, skip: int = 0) -> list[str]:
             if not (line := text.readline(MAX_LINE_BYTES + 1)):
                 break
             if "\0" in line:
-                raise QmalError(f"{source} is not UTF-8 text. If it is a table, save it as CSV in UTF-8.")
+                raise QmalError(
+                    f"{source} is not UTF-8 text. If it is a table in UTF-16, save it again: in Excel as "
+                    '"CSV UTF-8", in PowerShell with `Get-Content OLD | Set-Content -Encoding utf8 NEW`.'
+                )
             check_limit(f"{source}, line {len(lines) + 1:,},", len(line), MAX_LINE_BYTES, "or more bytes")
             size += len(line) if len(lines) >= skip else 0
             lines.append(line)
