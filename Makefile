@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+NAME ?= training
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint benchmark
@@ -17,7 +18,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/lint-imports
 
 benchmark: $(VENV)/.has-benchmark
-	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.$(NAME)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,6 @@
 """Times an imported PennyLane circuit against the library's own, and `QuantumLayer` against `TorchLayer`.
 
-`TorchLayer` needs about half a minute and 12 GB of memory here; `--no-peer` leaves it out.
+`TorchLayer` needs about a minute and 6 GB of memory; `--no-peer` leaves it out.
 """
 
 import sys

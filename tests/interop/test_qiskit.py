@@ -17,7 +17,6 @@ STANDARD_GATES = {
 def assert_same_as_qiskit(source, inputs):
     circuit = from_qiskit(source, inputs)
     X, theta, cotangent = random_arguments(circuit, 2)
-    X /= 3  # Products of three inputs would otherwise reach angles that float32 holds to less than 1e-5.
     expected = qiskit_results(source, inputs, [p for p in source.parameters if p not in inputs], X, theta, cotangent)
     assert_results_close(simulator_results(Simulator(circuit, dtype="float64"), X, theta, cotangent), expected, 1e-6)
 
