@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-NAME ?= training
+NAME := training
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint benchmark
