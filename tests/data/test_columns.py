@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from qmal import QmalError
-from qmal.data import Task, match_columns, read_data, read_scoring, read_split, read_training
+from qmal.data import Task, match_columns, read_data, read_scoring, read_split, read_training, row_hashes
 
 RANDOM = np.random.default_rng(1)
 ROWS = np.arange(200)
@@ -34,6 +34,9 @@ NO_FEATURES = [
     ("detection_ratio", [f"{40 * label}/70" for label in Y]),
     ("split", np.where(ROWS < 150, "train", "test")),
     ("X", ROWS + 1),
+    ("rec", [f"r{row}" for row in ROWS]),
+    ("fold", ROWS % 5),
+    ("family_zbot", ROWS % 8 == 1),
     ("sample_number", ROWS[::-1]),
     ("filename", 7 * ROWS),
     ("location", [f"/srv/{row}" + ".exe" * (row % 2) for row in ROWS]),
@@ -64,6 +67,8 @@ FEATURES = [
     ("version", RANDOM.choice(["6.1.10", "5.2.11"], 200)),
     ("constant", 0 * ROWS),
     ("X", FLAG + 3),
+    ("signer", [f"company {row}" if row % 4 == 0 else "" for row in ROWS]),
+    ("class_loader", ROWS % 8 == 1),
     ("section_number", RANDOM.integers(5000, size=200)),
     ("ApplicationInfo.loadLabel", MOSTLY_Y),
     ("packer_detected", MOSTLY_Y),
@@ -120,6 +125,12 @@ def test_a_file_of_ids_and_labels_labels_its_neighbours(write):
     write("Id,class\nz,benign\nx,malware\nz,malware\n", "set/answers.csv")
     with pytest.raises(QmalError, match='line 4, column "Id": "z" is there twice'):
         read_data(folder)
+
+
+def test_other_forms_of_a_family_label_are_set_aside(write, table):
+    dummies = pd.get_dummies(ROWS % 4, prefix="class")
+    data = read_data(write(table.assign(label=ROWS % 4, is_bad=ROWS % 4 > 0).join(dummies)))
+    assert data.feature_names == ("a", "b")
 
 
 def test_a_count_of_classes_is_no_label(write, table):
@@ -186,3 +197,21 @@ def test_prediction_keeps_every_row_and_the_training_types(write):
 def test_a_second_file_must_have_the_columns(write, table):
     with pytest.raises(QmalError, match=r'test.csv.*needed: "b"'):
         read_split(write(table), Task(), write(table.drop(columns="b"), "test.csv"))
+
+
+def test_a_row_saved_another_way_is_the_same_row():
+    first = pd.DataFrame({"a": [1.5, 2], "packer": ["UPX", "7"]})
+    again = pd.DataFrame({"a": ["1.5", "2"], "packer": ["upx ", 7.0]})
+    assert row_hashes(first).tolist() == row_hashes(again).tolist()
+    assert row_hashes(first)[0] != row_hashes(first.assign(packer="aspack"))[0]
+
+
+def test_predict_joins_accents_and_names_new_categories(cli, write, table, tmp_path):
+    table["packer"] = np.where(MOSTLY_Y, "Th\xe9mida", "none")
+    model = tmp_path / "m.qmal"
+    cli("train", write(table), "--model", "tree", "--out", model)
+    clean = cli("predict", model, write(table))
+    assert cli("predict", model, write(table.replace("Th\xe9mida", "The\u0301mida"))) == clean
+    assert (
+        '"packer" is "NONE", which the model ignores' in cli("predict", model, write(table.replace("none", "NONE"))).err
+    )

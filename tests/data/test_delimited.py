@@ -94,7 +94,7 @@ def test_a_surprise_on_row_25000(write, late, value):
         (CLEAN.replace("flag", "size"), r'line 1: 2 columns are named "size"'),
         (CLEAN + "5,1\n", "line 6 has 2 cells"),
         (CLEAN.replace("80,", "80,1,"), "line 3 has 5 cells"),
-        (CLEAN + CLEAN, r'line 6, column "size"'),
+        (CLEAN + CLEAN.replace("entropy,flag", "flag,entropy"), r'line 6, column "size"'),
         (CLEAN.replace("6.5", "inf"), r'line 2, column "entropy": the number is infinite'),
         ("a;label\n1,234;0\n5,678;1\n", r'line 2, column "a": "1,234" could be 1234 or 1.234'),
         ('kind,a,label\nx,1,0\n"y,2,1\nz",3,0\nx,4,1\n', "line 3: a quote opens"),
@@ -159,3 +159,26 @@ def test_what_pandas_writes_reads_back(tmp_path, rows, marks, index):
     frame = pd.DataFrame([(1, 0.5, "w"), *rows], columns=["n", "x", "kind"])
     frame.assign(label=frame.index % 2).to_csv(tmp_path / "t.csv", sep=marks[0], decimal=marks[1], index=index)
     pd.testing.assert_frame_equal(read_data(tmp_path / "t.csv").X, frame, check_dtype=False, check_exact=True)
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_files_joined_with_their_headers(write, table, mark):
+    joined = "".join(mark + part.to_csv(index=False) for part in (table[:120], table[120:]))
+    data, clean = read_data(write(joined, "joined.csv")), read_data(write(table))
+    np.testing.assert_array_equal(data.X, clean.X)
+    np.testing.assert_array_equal(data.y, clean.y)
+    with pytest.raises(QmalError, match='line 203, column "a"'):
+        read_data(write(joined + "oops,1,0\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("table.txt", "a\tlabel\n1\t0\n".encode("utf-16"), 'in Excel as "CSV UTF-8"'),
+        ("table.json", b'[{"a": 1, "label": 0}]', "no format that qmal reads"),
+        ("sample.exe", b"MZ\0\0", "qmal scan"),
+    ],
+)
+def test_what_cannot_be_read_gets_advice(write, name, content, advice):
+    with pytest.raises(QmalError, match=advice):
+        read_data(write(content, name))

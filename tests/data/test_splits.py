@@ -43,7 +43,7 @@ def test_hashes_are_pinned_because_model_files_store_them():
         13456340025828994926,
     ]
     assert row_hashes(pd.DataFrame({"a": [1, 1], "b": ["UPX", None]})).tolist() == [
-        15975387404111162514,
+        8129432755280913238,
         5085207552623379332,
     ]
 

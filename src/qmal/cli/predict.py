@@ -26,7 +26,7 @@ def predict(
 ) -> None:
     """Write CSV with the prediction and each class's probability, one row for each of DATA's, in order."""
     from qmal.data.names import counted
-    from qmal.evaluate.unscorable import unscorable_rows
+    from qmal.evaluate.unscorable import new_category_notes, unscorable_rows
     from qmal.models.file import load
     from qmal.report.predictions import prediction_csv
 
@@ -38,7 +38,7 @@ def predict(
         rows = read_for(estimator, data, task, labelled=False)
         probabilities = estimator.predict_proba(rows.X)
     labels = estimator.decide(probabilities, threshold)
-    for note in rows.notes + estimator.notes_:
+    for note in (*rows.notes, *estimator.notes_, *new_category_notes(estimator, rows.X)):
         tell("note", note)
     withheld: set[int] = set()
     for reason, applies in unscorable_rows(estimator, rows.X).items():

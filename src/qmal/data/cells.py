@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 
 from qmal.data.spelling import MISSING_MARKS, MISSING_NUMBERS, is_missing, is_number, read_number
 from qmal.errors import QmalError
+
+SAMPLE_CELLS = 1000
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,11 @@ class Column:
 
     @cached_property
     def sample(self) -> list[str]:
-        """Up to 1,000 filled cells from all over the column, as text."""
-        rows = np.unique(np.linspace(0, len(self.array) - 1, 1000).astype(np.int64))
+        """Filled cells from all over the column, as text."""
+        rows = np.unique(np.linspace(0, len(self.array) - 1, SAMPLE_CELLS).astype(np.int64))
         cells = [cell.strip() for cell in as_text(self.array.take(rows)).drop_null().to_pylist()]
         filled = [cell for cell in cells if not is_missing(cell)]
-        return filled or [cell for cell in self.distinct[0] if not is_missing(cell)][:1000]
+        return filled or [cell for cell in self.distinct[0] if not is_missing(cell)][:SAMPLE_CELLS]
 
 
 def is_number_type(kind: pa.DataType) -> bool:
@@ -78,7 +81,7 @@ def numbers(column: Column, fix: str = "Correct the cell.") -> NDArray[Any]:
 def words(column: Column) -> NDArray[np.object_]:
     """Return the cells as text, with None for missing ones."""
     cells, positions = column.distinct
-    return np.array([None if cell in MISSING_MARKS else cell for cell in cells], object)[positions]
+    return np.array([None if cell in MISSING_MARKS else normalize("NFC", cell) for cell in cells], object)[positions]
 
 
 def labels(column: Column) -> NDArray[Any]:

@@ -25,6 +25,7 @@ _SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 _ARRAYS = (".npz", ".dat", ".jsonl", *_SVMLIGHT)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _SHEETS = (".csv", ".tsv", ".parquet", ".pq", ".arff", *_WORKBOOKS)
+_FORMATS = f"Data files end in {', '.join(_SHEETS + _ARRAYS)}. For executables, use `qmal extract` or `qmal scan`."
 _SVMLIGHT_LINE = re.compile(rb"(#.*\n)*[-+\d.]+ +(qid:\d+ +)?\d+:[-+\d.]")
 
 
@@ -47,7 +48,7 @@ def find_sources(path: Path) -> list[Source]:
     if vectors := [source for source in sources if source.suffix == ".dat"]:
         sources = vectors  # EMBER's tools write them beside the records that they were made from.
     if not (sources := sources or (found if len(found) == 1 else [])):
-        raise QmalError(f"{path} holds no data files ({', '.join(_SHEETS + _ARRAYS)}).")
+        raise QmalError(f"{path} holds no data files. {_FORMATS}")
     return in_order(sources)
 
 
@@ -124,7 +125,10 @@ def _is_array(source: Source) -> bool:
     if source.suffix in _ARRAYS + _SHEETS:
         return source.suffix in _ARRAYS
     with source.open() as file:
-        return bool(_SVMLIGHT_LINE.match(file.read(4096)))
+        start = file.read(4096)
+    if source.suffix == ".json" or (b"\0" in start and source.suffix != ".txt"):
+        raise QmalError(f"{source} is in no format that qmal reads as data. {_FORMATS}")
+    return bool(_SVMLIGHT_LINE.match(start))
 
 
 def _read_arrays(

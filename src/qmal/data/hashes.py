@@ -3,16 +3,17 @@
     hash(row) = mix(sum over columns j of code(row[j]) * (mix(j + 1) | 1))   modulo 2^64
 
 A number's code comes from its float32 bits, the precision at which the models see it. Zero has code 0, so a
-sparse row costs only its entries. A text's code is its BLAKE2b digest.
+sparse row costs only its entries. A text's code is the BLAKE2b digest of it, trimmed and case-folded, and a number
+stored as text counts as that number: saving a row another way must not make it a new one.
 """
 
 import hashlib
-import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal.data.names import folded
 from qmal.data.tables import MappedRows, Table, is_frame, is_sparse, row_blocks
 from qmal.threads import map_threads
 
@@ -65,9 +66,11 @@ def text_code(text: str) -> int:
 
 
 def _cell_code(cell: Any) -> int:
-    if isinstance(cell, numbers.Real | np.bool_):
-        return int(_number_codes(np.array([float(cell)]))[0])
-    return text_code(str(cell))
+    try:
+        number = float(cell)
+    except (TypeError, ValueError):
+        return text_code(folded(cell))
+    return int(_number_codes(np.array([number]))[0])
 
 
 def _number_codes(values: NDArray[Any]) -> NDArray[np.uint32]:

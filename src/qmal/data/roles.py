@@ -56,10 +56,11 @@ _WHEN = re.compile(
     r"|(scan|scanned|added|collection|submission|analysis|upload|download|capture) (at|on|time|timestamp|year|month)"
 )
 _SPLIT = re.compile(r"split|set|subset|part|partition|fold")
+_FOLD = re.compile(r"split|(cv |k ?)?fold|is (train|test)")
 _DIGEST = re.compile(r"[0-9a-fA-F]{32}|[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
-_PATH = re.compile(r"[/\\]\d*[^\d/\\]|\.(exe|dll|sys|apk|elf|bin|vir|json|txt|zip)$", re.IGNORECASE)
+_ONE_HOT = re.compile(r"(family|fam|avclass|label) .+")
 _ANSWER_NAMES = _LABEL, _FAMILY, _KIND, _DETECTIONS, _HINT
-_OTHER_NAMES = _ROW_NUMBER, _COUNTER, _OWN_ID, _SOME_ID, _OWN_FILE, _HASH, _SEEN, _WHEN
+_OTHER_NAMES = _ROW_NUMBER, _COUNTER, _OWN_ID, _SOME_ID, _OWN_FILE, _HASH, _SEEN, _WHEN, _FOLD
 _ANY = re.compile("|".join(f"(?:{pattern.pattern})" for pattern in _ANSWER_NAMES + _OTHER_NAMES))
 _FEW = 20
 
@@ -106,6 +107,8 @@ def _reason_for_numbers(name: str, values: NDArray[Any], y: NDArray[Any] | None)
     n_distinct = len(np.unique(filled))
     whole = n_distinct > 0 and bool((filled % 1 == 0).all())
     flag = bool(((filled == 0) | (filled == 1)).all())
+    if whole and n_distinct <= _FEW and _FOLD.fullmatch(name):
+        return "the split"
     if whole and (not flag or n_distinct == len(values)):
         if _ROW_NUMBER.fullmatch(name) and _counts_rows(name, filled, n_distinct):
             return ROW_NUMBER
@@ -124,16 +127,27 @@ def _reason_for_numbers(name: str, values: NDArray[Any], y: NDArray[Any] | None)
 
 def _answer_in_numbers(name: str, values: NDArray[Any], y: NDArray[Any] | None, whole: bool, flag: bool) -> str | None:
     """The less a name says, the more the values must. Flags such as `loadLabel` are often good features."""
+    if flag and y is not None and _marks_one_class(name, y[values == 1]):
+        return LABEL
     if whole and label_rank(name) is not None:
         plain = _LABEL.fullmatch(name) and name != "y"
         if plain and (y is None or (not flag and len(np.unique(values)) <= _FEW)):
             return LABEL
         return LABEL if (_tells if plain or not flag else _decides)(values, y) else None
     if _DETECTIONS.fullmatch(name) and np.nanmin(values) >= -1:
-        plain = _ONLY_DETECTIONS.fullmatch(name)
-        certain = plain and not flag and re.search("positives|detection|vt|total", name)
-        return "an antivirus count" if certain or (_tells if plain or not flag else _decides)(values, y) else None
-    return ANSWER if _HINT.fullmatch(name) and _decides(values, y) else None
+        only = _ONLY_DETECTIONS.fullmatch(name)
+        certain = only and not flag and re.search("positives|detection|vt|total", name)
+        return "an antivirus count" if certain or (_tells if only or not flag else _decides)(values, y) else None
+    test = _tells if re.fullmatch(r"is \w+", name) else _decides  # `is_bad` follows from a label of families.
+    return ANSWER if _HINT.fullmatch(name) and test(values, y) else None
+
+
+def _marks_one_class(name: str, marked: NDArray[Any]) -> bool:
+    """Recognise `family_zbot` and `class_3`, as `pandas.get_dummies` writes them."""
+    if len(np.unique(marked)) != 1:
+        return False
+    own = _spaced(str(marked[0]).removesuffix(".0"))
+    return bool(_ONE_HOT.fullmatch(name)) or name in (f"{stem} {own}" for stem in ("class", "category", "target", "y"))
 
 
 def _reason_for_text(name: str, column: Column, y: NDArray[Any] | None) -> str | None:
@@ -157,9 +171,6 @@ def _reason_for_text(name: str, column: Column, y: NDArray[Any] | None) -> str |
         return "an id"
     if (varied and _FILE.fullmatch(name)) or (_OWN_FILE.fullmatch(name) and (name != "name" or len(distinct) > 20)):
         return "a name or path"
-    # As categories these would teach nothing, and would make a repeated row look like a new one.
-    if len(distinct) > max(_FEW, 0.9 * len(sample)) and (mostly(_DIGEST.search) or mostly(_PATH.search)):
-        return "a name or path"
     if _SPLIT.fullmatch(name) and distinct & {"train", "training", "test"}:
         return "the split"
     if _DETECTIONS.fullmatch(name) and mostly(re.compile(r"\d+ ?/ ?\d+").fullmatch):
@@ -172,6 +183,9 @@ def _reason_for_text(name: str, column: Column, y: NDArray[Any] | None) -> str |
         return LABEL
     if distinct & {"benign", "goodware", "malware", "malicious"}:
         return LABEL
+    # As categories these would teach nothing, and would make a repeated row look like a new one.
+    if len(distinct) > max(_FEW, 0.9 * min(len(column.array), cells.SAMPLE_CELLS)):
+        return "text that differs in every row"
     return ANSWER if _HINT.fullmatch(name) and _decides(cells.words(column), y) else None
 
 

@@ -1,11 +1,13 @@
-"""The rows of a table on which a model's score would mean nothing."""
+"""The rows of a table on which a model's score would mean nothing, or less than it seems to."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal.data.names import counted, quoted
 from qmal.data.tables import Table, dense, featureless_rows, take_columns
 from qmal.features.kinds import is_kind_column
 from qmal.models.classifier import Classifier
+from qmal.models.frames import MAX_CATEGORIES
 
 
 def unscorable_rows(model: Classifier, X: Table) -> dict[str, NDArray[np.bool_]]:
@@ -17,5 +19,18 @@ def unscorable_rows(model: Classifier, X: Table) -> dict[str, NDArray[np.bool_]]
     never_set = numeric[columns.high[: len(numeric)] == 0]
     if unseen := [at for at in never_set if columns.names and is_kind_column(columns.names[at])]:
         flags = dense(take_columns(X, np.array(unseen)))
-        reasons["the kind of file was not seen in training"] = (flags > 0).any(axis=1)
+        reasons["the kind of file was not seen in training"] = np.count_nonzero(flags > 0, axis=1) > 0
     return reasons
+
+
+def new_category_notes(model: Classifier, X: Table) -> list[str]:
+    """Name the words that training never saw: most often they are a known one, spelled another way."""
+    notes = []
+    for position, known in model.columns_.categories:
+        column = X.iloc[:, position].dropna()
+        if len(known) < MAX_CATEGORIES and len(new := column[~column.isin(known)]):
+            notes.append(
+                f'In {counted(len(new), "row")}, "{column.name}" is {quoted(new.unique(), 3)}, which the model '
+                f"ignores. In training it was {quoted(filter(None, known), 3)}."
+            )
+    return notes

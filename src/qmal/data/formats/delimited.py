@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count, islice
 
 import numpy as np
@@ -18,7 +19,7 @@ from qmal.data.formats.source import Source
 from qmal.data.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_ROWS, check_limit
 from qmal.data.names import folded
 from qmal.data.sheet import Sheet, blank_cells, make_sheet
-from qmal.data.spelling import MISSING_NUMBERS, shown_decimal_mark
+from qmal.data.spelling import MISSING_NUMBERS, is_number, shown_decimal_mark
 from qmal.data.task import Task
 from qmal.errors import QmalError
 from qmal.threads import thread_count
@@ -39,6 +40,11 @@ class Layout:
     escape: str | None = None
     comment: str = "#"
     decimal_mark: str | None = "."
+
+    @cached_property
+    def repeated_header(self) -> list[str]:
+        """How a second header reads after its first cell, which may hold a byte-order mark. Numbers could be a row."""
+        return [] if all(map(is_number, self.names[1:])) or len(self.names) < 3 else self.names[1:]
 
 
 def read_delimited(source: Source, task: Task) -> Sheet:
@@ -108,10 +114,20 @@ def read_rows(source: Source, layout: Layout, task: Task) -> Sheet:
     blank = blank_cells(arrays[0])
     for array in arrays[1:]:
         blank = blank & blank_cells(array) if blank.any() else blank
+    blank = blank | _repeated_headers(arrays, layout)
     if blank.any():
         filled = pa.array(np.logical_not(blank))
         arrays = [array.filter(filled) for array in arrays]
     return make_sheet(str(source), layout.names, arrays, _locator(source, layout), layout.decimal_mark)
+
+
+def _repeated_headers(arrays: list[pa.ChunkedArray], layout: Layout) -> np.ndarray:
+    """Mark the headers that `cat` leaves among the rows."""
+    named = bool(layout.repeated_header) and all(array.type == pa.large_string() for array in arrays)
+    found = np.full(len(arrays[0]), named)
+    for name, array in zip(layout.repeated_header, arrays[1:], strict=False):
+        found = found & np.asarray(pc.equal(pc.utf8_ltrim(array, " "), name)) if found.any() else found
+    return found
 
 
 def _parse_widening(source: Source, offset: int, layout: Layout, types: list[pa.DataType], row_bytes: int) -> pa.Table:
@@ -172,7 +188,7 @@ def _guess_types(sample: list[list[str]], layout: Layout, task: Task) -> list[pa
 
 
 def _records(lines: Iterable[str], layout: Layout) -> Iterator[Record]:
-    """Yield the rows that are neither blank nor comments."""
+    """Yield the rows that are not blank, comments or the header again."""
     reader = csv.reader(
         map(decoded, lines),
         delimiter=layout.delimiter,
@@ -182,6 +198,8 @@ def _records(lines: Iterable[str], layout: Layout) -> Iterator[Record]:
     )
     for row in reader:
         commented = bool(row and layout.names) and row[0].startswith(layout.comment)
+        if layout.repeated_header and row[1:] == layout.repeated_header:
+            continue
         # In CSV, which has no comments of its own, a full row that starts with # is a row.
         if not is_blank(row) and not (commented and (layout.comment == "%" or len(row) != len(layout.names))):
             yield reader.line_num, row
