@@ -27,7 +27,10 @@ def trained_in_torch(start, X, y, class_weights, settings, random):
     features = torch.tensor(start.encoder.transform(X).toarray() if start.encoder.transform else X).double()
     arrays = start.encoder.weights, start.encoder.bias, start.core.weights, start.head_weights, start.head_bias
     map_weights, map_bias, angles, head, bias = (torch.tensor(array, requires_grad=True) for array in arrays)
-    groups = [{"params": [angles], "weight_decay": 0}, {"params": [head, bias]}]
+    groups = [
+        {"params": [angles], "weight_decay": settings.weight_decay * (start.core.kind == "dense")},
+        {"params": [head, bias]},
+    ]
     groups += [{"params": [map_weights, map_bias], "lr": settings.map_learning_rate}] * learned
     optimiser = torch.optim.AdamW(groups, settings.learning_rate, weight_decay=settings.weight_decay)
 

@@ -27,6 +27,7 @@ from qmal.models.encoders.encoder import (
 from qmal.models.encoders.transform import Transform
 from qmal.models.examples import ClassWeight, Examples
 from qmal.models.network import Network
+from qmal.models.training.hardening import Hardening
 from qmal.models.training.trainer import Settings, train
 from qmal.simulate.simulator import Simulator
 
@@ -55,13 +56,17 @@ class CircuitClassifier(Classifier):
         init: str = "small",
         epochs: int | str = "auto",
         batch_size: int | str = "auto",
-        learning_rate: float = 0.01,
-        map_learning_rate: float = 0.003,
+        learning_rate: float | str = "auto",
+        map_learning_rate: float = 0.008,
         schedule: str = "cosine",
         l2_penalty: float = 0.0,
-        weight_decay: float = 0.5,
-        dropout: float = 0.05,
+        weight_decay: float = 0.4,
+        dropout: float = 0.03,
         patience: int | None = None,
+        loss: str = "cross-entropy",
+        adversarial: float = 0.0,
+        augmentation: float = 0.0,
+        add_only: bool = False,
         class_weight: ClassWeight = "auto",
         validation_fraction: float | str = "auto",
         noise: Noise | None = None,
@@ -86,6 +91,10 @@ class CircuitClassifier(Classifier):
         self.weight_decay = weight_decay
         self.dropout = dropout
         self.patience = patience
+        self.loss = loss
+        self.adversarial = adversarial
+        self.augmentation = augmentation
+        self.add_only = add_only
         self.class_weight = class_weight
         self.validation_fraction = validation_fraction
         self.noise = noise
@@ -114,16 +123,17 @@ class CircuitClassifier(Classifier):
             raise AttributeError("the classical twin has no circuit")
         return self.predictor_.core
 
-    def _validation_share(self, n_classes: int) -> float:
+    def _validation_share(self, n_rows: int, n_classes: int) -> float:
         if self.validation_fraction == "auto":
-            return 0.1 if n_classes == 2 or self.patience else 0.0
+            # Held-out rows are the latest, and so the dearest: take them only where something uses them.
+            return 0.0 if n_classes > 2 and not self.patience else 0.1 if n_rows < 40_000 else 0.05
         if self.patience and not self.validation_fraction:
             raise UsageError("patience needs validation rows, but validation_fraction is 0.")
-        return super()._validation_share(n_classes)
+        return super()._validation_share(n_rows, n_classes)
 
     def _learn(self, job: Job) -> Network:
-        settings = self._settings(len(job.training))
         circuit = self._circuit(job.training)
+        settings = self._settings(circuit, len(job.training))
         twin = checks.one_of("twin", self.twin, [None, "unentangled", "classical"])
         if twin != "classical":
             circuit = unentangled(circuit) if twin else circuit
@@ -136,7 +146,7 @@ class CircuitClassifier(Classifier):
             core = CircuitCore(
                 circuit=circuit, noise=self.noise, method=self.method, weights=self._angles(circuit, job)
             )
-        head = job.random.uniform(-1, 1, (job.training.n_classes, core.n_outputs + 1)) / math.sqrt(core.n_outputs)
+        head = self._head(core.n_outputs, job)
         start = Network(
             encoder=encoder, core=core, head_weights=head[:, :-1], head_bias=head[:, -1], losses=np.empty(0)
         )
@@ -145,6 +155,8 @@ class CircuitClassifier(Classifier):
     def _circuit(self, examples: Examples) -> Circuit:
         amplitude = checks.one_of("encoder", self.encoder, _ENCODERS) == "amplitude"
         if isinstance(self.circuit, Circuit):
+            if self.n_qubits not in ("auto", self.circuit.n_qubits):
+                raise UsageError(f"n_qubits is {self.n_qubits!r}, but the given circuit has {self.circuit.n_qubits}.")
             if amplitude and self.circuit.initial != "amplitude":
                 raise UsageError("encoder='amplitude' needs a circuit made with initial='amplitude'.")
             if not self.circuit.n_inputs and self.circuit.initial != "amplitude":
@@ -177,9 +189,12 @@ class CircuitClassifier(Classifier):
         # QCNN measures only a quarter of its wires, and costs under half as much for each.
         return 2 * width if self.circuit == "qcnn" else width
 
+    def _encoder_kind(self, circuit: Circuit) -> str:
+        return str(_unless_auto(self.encoder, "amplitude" if circuit.initial == "amplitude" else "learned"))
+
     def _encoder(self, circuit: Circuit, job: Job) -> Encoder:
         examples, amplitude = job.training, circuit.initial == "amplitude"
-        kind = ("amplitude" if amplitude else "learned") if self.encoder == "auto" else self.encoder
+        kind = self._encoder_kind(circuit)
         minmax = checks.one_of("scaling", self.scaling, ["rank", "minmax"]) == "minmax"
         n_inputs = circuit.n_inputs
         if amplitude:
@@ -211,20 +226,36 @@ class CircuitClassifier(Classifier):
                 spreads[weights] = 1.0
         return job.random.normal(means, spreads)
 
-    def _settings(self, n_rows: int) -> Settings:
+    def _head(self, n_outputs: int, job: Job) -> NDArray[np.float64]:
+        """Return for each class a starting weight for each of the core's outputs, and then the bias."""
+        return job.random.uniform(-1, 1, (job.training.n_classes, n_outputs + 1)) / math.sqrt(n_outputs)
+
+    def _settings(self, circuit: Circuit, n_rows: int) -> Settings:
         epochs = min(max(_ROWS_TO_SEE // n_rows, _FEWEST_EPOCHS), _MOST_EPOCHS)
         batch_size = 128 if n_rows >= 2048 else 64 if n_rows >= 1024 else 32 if n_rows >= 256 else 16
+        # Behind a fixed encoder the circuit has to do all the fitting, and its angles have further to go.
+        rate = 0.005 if self._encoder_kind(circuit) == "learned" else 0.02
         return Settings(
-            epochs=checks.whole_number("epochs", epochs if self.epochs == "auto" else self.epochs, 1),
+            epochs=checks.whole_number("epochs", _unless_auto(self.epochs, epochs), 1),
             batch_size=min(
-                checks.whole_number("batch_size", batch_size if self.batch_size == "auto" else self.batch_size, 1),
+                checks.whole_number("batch_size", _unless_auto(self.batch_size, batch_size), 1),
                 n_rows,
             ),
-            learning_rate=checks.number("learning_rate", self.learning_rate, 0, ends="(]"),
+            learning_rate=checks.number("learning_rate", _unless_auto(self.learning_rate, rate), 0, ends="(]"),
             map_learning_rate=checks.number("map_learning_rate", self.map_learning_rate, 0),
             schedule=checks.one_of("schedule", self.schedule, ["cosine", "constant"]),
             l2_penalty=checks.number("l2_penalty", self.l2_penalty, 0),
             weight_decay=checks.number("weight_decay", self.weight_decay, 0),
             dropout=checks.number("dropout", self.dropout, 0, 1, ends="[)"),
             patience=None if self.patience is None else checks.whole_number("patience", self.patience, 1),
+            loss=checks.one_of("loss", self.loss, ["cross-entropy", "hinge"]),
+            hardening=Hardening(
+                checks.number("adversarial", self.adversarial, 0),
+                checks.number("augmentation", self.augmentation, 0),
+                checks.one_of("add_only", self.add_only, [False, True]),
+            ),
         )
+
+
+def _unless_auto(setting: Any, usual: Any) -> Any:
+    return usual if setting == "auto" else setting

@@ -85,7 +85,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_length("groups", groups, len(codes))
         check_length("time", time, len(codes))
         weights = class_weights(self.class_weight, classes, codes)
-        share = self._validation_share(len(classes))
+        share = self._validation_share(len(codes), len(classes))
         random = self._generator()
         with serial_blas:
             columns, rows = Columns.fit(table, feature_names)
@@ -187,7 +187,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _validation_share(self, n_classes: int) -> float:
+    def _validation_share(self, n_rows: int, n_classes: int) -> float:
         return checks.number("validation_fraction", self.validation_fraction, 0, 0.5)
 
     def _own_columns(self, X: Any) -> Any:
