@@ -122,6 +122,17 @@ def test_huge_angles_stay_exact():
     np.testing.assert_allclose(contraction(circuit).expectations(angles, [1e18]), expected, atol=1e-15)
 
 
+def test_regrouping_never_blows_up_a_circuit_of_mostly_fixed_gates():
+    random, circuit = np.random.default_rng(0), Circuit(4).add("rx", [0], Input(0))
+    for _ in range(70):
+        first, second = random.permutation(4)[:2]
+        circuit = circuit.add("h", [first]).add("rz", [first], math.pi / 4).add("cnot", [first, second])
+    _, root = plan._contract(circuit.measure(range(4)), Noise(), plan.MAX_PRODUCTS)
+    before = sum(len(node.terms) for node in root.walk())
+    plan.regroup(root)
+    assert sum(len(node.terms) for node in root.walk()) <= 1.5 * before + 1000
+
+
 def test_a_costly_circuit_is_refused_with_the_estimate():
     with pytest.raises(QmalError, match=r"too costly to contract: an estimated 10\^\d\d"):
         contraction(circuits.qmlp(40, 10))

@@ -18,8 +18,8 @@ from qmal.simulate.tape.record import ONE, Leaves, Recorder, Slots, Tape
 from qmal.simulate.tape.simplify import simplify
 from qmal.simulate.tape.transpose import transpose
 
-MAX_PRODUCTS = 12_000_000
-"""The most non-zero products that planning will list. It then takes about 1 GB."""
+MAX_PRODUCTS = 4_000_000
+"""The most non-zero products that a plan may keep. With its gradient it then takes about 2 GB to lay out."""
 
 # The sparse cost of cotengra's order is rarely this far below its dense cost, so beyond it we do not try.
 _MAX_SPARSITY = 30
@@ -57,7 +57,7 @@ def _contract(circuit: Circuit, noise: Noise, budget: int) -> tuple[Recorder, No
     recorder = Recorder(Leaves(circuit.n_inputs, circuit.n_weights, circuit.n_outputs))
     tensors, sizes = build_network(circuit, noise, recorder)
     pairs, log_cost = choose_order(tensors, sizes)
-    listed = min(_LISTED_A_KEPT * budget, budget + _QUICK_PRODUCTS, MAX_PRODUCTS)
+    listed = min(_LISTED_A_KEPT * budget, 2 * budget + _QUICK_PRODUCTS)
     if log_cost <= math.log10(listed * _MAX_SPARSITY):
         with suppress(OverBudget):
             root = join_all(tensors, sizes, pairs, listed)

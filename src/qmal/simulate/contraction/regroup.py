@@ -13,7 +13,8 @@ from qmal.simulate.contraction.join import KEY, KIND, MARKED, Node
 Table = NDArray[np.int64]
 
 # Relative times with gradient, by kind (constant, shared, varying): of a product, and of storing a sum.
-_TERM_COST = ((0.0, 0.5, 2.0), (0.5, 2.0, 8.0), (2.0, 8.0, 12.0))
+# Constants fold away in the end, but if they were free their number could grow without bound on the way.
+_TERM_COST = ((0.25, 0.5, 2.0), (0.5, 2.0, 8.0), (2.0, 8.0, 12.0))
 _ENTRY_COST = (0.0, 1.0, 4.0)
 
 _SWEEPS = 80
@@ -28,6 +29,7 @@ def regroup(root: Node) -> None:
     nodes = [node for node in root.walk() if node.children]
     n_terms = sum(len(node.terms) for node in nodes)
     n_sweeps = int(min(_SWEEPS, max(2, _MAX_WORK / (n_terms + 1))))
+    room = n_terms // 2 + 1000  # A tree may grow a little on the way to a better one, and no more.
     for temperature in np.linspace(_HOTTEST, 0, n_sweeps):
         tolerances = (1 + temperature * random.exponential(size=len(nodes))).tolist()
         choices = random.integers(2, size=(len(nodes), 2)).tolist()
@@ -39,7 +41,9 @@ def regroup(root: Node) -> None:
             a, b = inner.children[kept], inner.children[1 - kept]
             tables = node.entries, node.terms, inner.entries, inner.terms, a.entries, b.entries, c.entries
             accepted, *rotated = _rotate(*tables, side, kept, tolerance)
-            if accepted:
+            growth = len(rotated[0]) + len(rotated[2]) - len(node.terms) - len(inner.terms)
+            if accepted and growth <= room:
+                room -= growth
                 node.terms, inner.entries, inner.terms = rotated
                 node.children, inner.children = (inner, b), (a, c)
 
