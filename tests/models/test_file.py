@@ -72,8 +72,8 @@ def test_a_model_comes_back_whole(model, tmp_path):
 def test_a_file_of_version_1_still_gives_its_scores():
     model = qmal.load(STORED / "version-1.qmal")
     rows = X.iloc[:3].assign(signed=[0, 1, 0], size=[4e4, 9e5, np.nan], entropy=[7, 5, 6], packer=["upx", "plain", "?"])
-    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], [0, 0, 0], atol=1e-5)
-    assert model.threshold(0.2) == pytest.approx(0, abs=1e-5)
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], [0.990612, 0.009774, 0.387615], atol=1e-5)
+    assert model.threshold(0.2) == pytest.approx(0.139833, abs=1e-5)
     assert (model.positive_, model.task_.label_column) == ("malware", "label")
 
 
