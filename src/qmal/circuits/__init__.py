@@ -2,7 +2,7 @@
 
 from qmal.circuits.angles import Input, Weight
 from qmal.circuits.circuit import Circuit
-from qmal.circuits.library import circuit_14, mera, qcnn, qmlp, real_amplitudes, ttn, zz_feature_map
+from qmal.circuits.library import circuit_14, mera, qcnn, qmlp, qnn, real_amplitudes, ttn, zz_feature_map
 from qmal.circuits.noise import Noise
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "mera",
     "qcnn",
     "qmlp",
+    "qnn",
     "real_amplitudes",
     "ttn",
     "zz_feature_map",

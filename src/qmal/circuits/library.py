@@ -41,6 +41,21 @@ def qcnn(n_qubits: int = 16, embedding: str = "rx") -> Circuit:
     return Circuit(n_qubits, operations=tuple(operations), measured=wires)
 
 
+def qnn(n_inputs: int = 16) -> Circuit:
+    """Return a readout-qubit network after Farhi and Neven, for inputs in [0, 1]. The readout is the last wire.
+
+    Each data wire gets RX(pi x_i), which makes basis states of 0 and 1, and the readout starts in |->. Then come
+    RXX between each data wire and the readout, RZZ likewise, and on the readout RZ as a bias, H and the measurement.
+    """
+    readout = checks.whole_number("n_inputs", n_inputs, 1, MAX_QUBITS - 1)
+    weights = map(Weight, count())
+    operations = [Operation("rx", (wire,), math.pi * Input(wire)) for wire in range(readout)]
+    operations += [Operation("x", (readout,)), Operation("h", (readout,))]
+    operations += [Operation(g, (wire, readout), next(weights)) for g in ("rxx", "rzz") for wire in range(readout)]
+    operations += [Operation("rz", (readout,), next(weights)), Operation("h", (readout,))]
+    return Circuit(readout + 1, operations=tuple(operations), measured=(readout,))
+
+
 def zz_feature_map(n_qubits: int = 5, reps: int = 2, entanglement: str = "full") -> Circuit:
     """Return Qiskit's ZZ feature map, with wire k as its qubit k. All wires are measured.
 

@@ -13,9 +13,11 @@ from qmal.cli.compare import compare
 from qmal.cli.console import tell
 from qmal.cli.data import app as data_app
 from qmal.cli.evaluate import evaluate
+from qmal.cli.export import export
 from qmal.cli.extract import extract
 from qmal.cli.inspect import inspect
 from qmal.cli.predict import predict
+from qmal.cli.robustness import robustness
 from qmal.cli.scan import scan
 from qmal.cli.train import train
 from qmal.errors import QmalError, UsageError
@@ -45,7 +47,7 @@ def _qmal(
     """Train quantum classifiers on malware features, and compare them with classical ones."""
 
 
-for _command in compare, train, predict, evaluate, inspect, extract, scan:
+for _command in compare, train, predict, evaluate, robustness, inspect, export, extract, scan:
     app.command()(_command)
 app.add_typer(data_app, name="data")
 

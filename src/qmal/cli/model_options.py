@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qmal.data.task import Task
+from qmal.errors import UsageError
 
 if TYPE_CHECKING:
+    from qmal.circuits.noise import Noise
     from qmal.data import Dataset
     from qmal.models.classifier import Classifier
 
@@ -17,6 +19,22 @@ FprOption = Annotated[
     typer.Option(metavar="RATE", help="Flag malware at this false-alarm rate, such as 0.01, and not when likelier."),
 ]
 SeedOption = Annotated[int, typer.Option(min=0, metavar="N", help="The seed. It never changes the split.")]
+
+
+def parse_noise(text: str, **defaults: float) -> "Noise":
+    """Read `depolarizing=0.01,readout=0.02`, or the same inside `Noise(...)` as `qmal inspect` prints it."""
+    from qmal.circuits.noise import Noise
+
+    pairs = (item.split("=") for item in text.strip().removeprefix("Noise(").removesuffix(")").split(","))
+    try:
+        return Noise(**defaults | {name.strip().replace("-", "_"): float(rate) for name, rate in pairs})
+    except UsageError:
+        raise
+    except (TypeError, ValueError):
+        names = ", ".join(vars(Noise()))
+        raise UsageError(
+            f"noise takes rates such as depolarizing=0.01,readout=0.02, of {names}; got {text!r}."
+        ) from None
 
 
 def read_for(model: "Classifier", data: str, task: Task, *, labelled: bool) -> "Dataset":

@@ -9,7 +9,7 @@ import typer
 
 from qmal.cli.console import JsonFlag, progress_bars, tell
 from qmal.cli.data_options import DataArgument, with_data_options
-from qmal.cli.model_options import SeedOption
+from qmal.cli.model_options import SeedOption, parse_noise
 from qmal.data.task import Task
 from qmal.errors import UsageError
 from qmal.files import check_writable
@@ -50,6 +50,8 @@ def _setting(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise UsageError(f"--set takes KEY=VALUE, such as epochs=5; got {text!r}.")
+    if key == "noise" and value != "None":
+        return key, parse_noise(value)
     literal = value.capitalize() if value.lower() in ("true", "false") else value
     try:
         return key.replace("-", "_"), ast.literal_eval(literal)

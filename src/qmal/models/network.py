@@ -39,7 +39,18 @@ class Network(Predictor):
         values = self.core.engine.expectations(inputs, self.core.weights)
         if not np.isfinite(values).all():
             raise QmalError("a row lies so far outside the training range that its angles overflow.")
+        return self.head(values)
+
+    def head(self, values: NDArray[np.floating]) -> NDArray[np.float64]:
+        """Return the logits for the core's outputs, wherever those were computed."""
         return values @ self.head_weights.T + self.head_bias
+
+    def input_gradient(self, rows: NDArray[np.float64], d_logits: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Turn a gradient by the logits of some dense rows into one by their columns."""
+        inputs, cotangent = (
+            np.ascontiguousarray(array, np.float32) for array in (self.encoder(rows), d_logits @ self.head_weights)
+        )
+        return self.encoder.input_gradient(rows, self.core.engine.gradient(inputs, self.core.weights, cotangent)[1])
 
     def facts(self) -> dict[str, Any]:
         learned = {"encoder weights": self.encoder.weights.size + self.encoder.n_outputs}

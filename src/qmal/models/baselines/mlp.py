@@ -54,6 +54,15 @@ class Perceptron(Predictor):
             values = np.maximum(values, 0, out=values) @ layer.weights + layer.bias
         return values
 
+    def input_gradient(self, rows: NDArray[np.float64], d_logits: NDArray[np.float64]) -> NDArray[np.float64]:
+        values = [self.first(rows)]
+        for layer in self.later[:-1]:
+            values.append(np.maximum(values[-1], 0) @ layer.weights + layer.bias)
+        gradient = d_logits
+        for layer, before in zip(self.later[::-1], values[::-1], strict=True):
+            gradient = (gradient @ layer.weights.T) * (before > 0)
+        return self.first.input_gradient(rows, gradient)
+
     def facts(self) -> dict[str, Any]:
         return {"hidden units": [len(layer.weights) for layer in self.later]}
 
@@ -148,7 +157,8 @@ def _train(
 ) -> None:
     """Call `partial_fit` on shuffled rows with dropout, then average the weights: the library does neither."""
     classes, weights = np.arange(examples.n_classes), examples.row_weights.astype(np.float32)
-    n_calls, totals = 0, []
+    totals: list[Any] = []
+    n_calls = 0
     with progress.task("Training the MLP", epochs * len(examples)) as advance:
         for epoch in range(epochs):
             for rows in np.array_split(random.permutation(len(examples)), math.ceil(len(examples) / _ROWS_A_CALL)):

@@ -53,6 +53,9 @@ class Linear(Predictor):
     def logits(self, block: Block) -> NDArray[np.float64]:
         return self.map(block)
 
+    def input_gradient(self, rows: NDArray[np.float64], d_logits: NDArray[np.float64]) -> NDArray[np.float64]:
+        return self.map.input_gradient(rows, d_logits)
+
 
 class MajorityClassifier(Classifier):
     """Always answers the largest training class. Its probabilities are the classes' shares."""

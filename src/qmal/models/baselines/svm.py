@@ -54,6 +54,12 @@ class GaussianMachine(Predictor):
         kernel = partial(_gaussian, float(self.gamma))
         return expand(kernel, _with_norms(self.transform(block)), self.support, self.coefficients) + self.bias
 
+    def input_gradient(self, rows: NDArray[np.float64], d_logits: NDArray[np.float64]) -> NDArray[np.float64]:
+        features = self.transform(rows)
+        pulls = _gaussian(float(self.gamma), _with_norms(features), self.support) * (d_logits @ self.coefficients.T)
+        towards = (pulls @ self.support)[:, :-2] - pulls.sum(axis=1, keepdims=True) * features.toarray()
+        return self.transform.input_gradient(rows, 2 * self.gamma * towards)
+
     def facts(self) -> dict[str, Any]:
         return {"gamma": float(self.gamma), "holds training rows": len(self.lengths)}
 

@@ -17,9 +17,12 @@ _ANGLE_SPREAD = 0.3
 
 
 class Encoder(Part):
-    """`transform(x) @ weights + bias`, or without a transform `x @ weights + bias`."""
+    """`transform(x) @ weights + bias`, or without a transform `x @ weights + bias`.
 
-    kind: Literal["pca", "learned", "amplitude", "none"]
+    The kind "basis" then gives 1 where that exceeds 0.5, and 0 elsewhere.
+    """
+
+    kind: Literal["pca", "learned", "amplitude", "basis", "none"]
     transform: Transform | None
     weights: Annotated[np.ndarray, Array("float64", "features outputs")]
     bias: Annotated[np.ndarray, Array("float64", "outputs")]
@@ -36,7 +39,15 @@ class Encoder(Part):
         return len(self.bias)
 
     def __call__(self, block: Block) -> NDArray[np.float64]:
-        return (block if self.transform is None else self.transform(block)) @ self.weights + self.bias
+        outputs = (block if self.transform is None else self.transform(block)) @ self.weights + self.bias
+        return (outputs > 0.5).astype(np.float64) if self.kind == "basis" else outputs
+
+    def input_gradient(self, rows: NDArray[np.float64], d_outputs: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Turn a gradient by the outputs for some dense rows into one by their columns."""
+        if self.kind == "basis":
+            return np.zeros_like(rows)
+        d_features = d_outputs @ self.weights.T
+        return d_features if self.transform is None else self.transform.input_gradient(rows, d_features)
 
 
 def pca_encoder(examples: Examples, n_outputs: int, transform: Transform | None = None) -> Encoder:

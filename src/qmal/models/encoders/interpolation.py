@@ -74,6 +74,33 @@ def sparse_features(
 
 
 @kernel
+def pull_back(block: NDArray[np.float64], curves: Curves, d_features: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Turn a gradient by the features into one by the columns. At a knot the slope is the one to its right, if any."""
+    columns, n_outputs, _, starts, knots, values = curves
+    gradient = np.zeros(block.shape)
+    for c in range(len(columns)):
+        own, width = knots[starts[c, 0] : starts[c + 1, 0]], n_outputs[c]
+        for row in range(len(block)):
+            x = block[row, columns[c]]
+            if own[0] <= x <= own[-1]:
+                below = _segment(x, own, 0, len(own) - 1)
+                first, rise = starts[c, 2] + below * width, 0.0
+                for k in range(width):
+                    rise += d_features[row, starts[c, 1] + k] * (values[first + width + k] - values[first + k])
+                gradient[row, columns[c]] = rise / (own[below + 1] - own[below])
+    return gradient
+
+
+@kernel
+def _segment(x: float, knots: NDArray[np.float64], below: int, length: int) -> int:
+    """Return the last of the `length` knots from `below` on that is not above `x`, or else the first."""
+    while length > 1:
+        below += length // 2 * (knots[below + length // 2] <= x)
+        length -= length // 2
+    return below
+
+
+@kernel
 def _emit(
     x: float,
     c: int,
@@ -85,10 +112,7 @@ def _emit(
     end: int,
 ) -> int:
     """Append the non-zero features of value `x` in column `c`, and return the new end."""
-    below, length = starts[c, 0], starts[c + 1, 0] - starts[c, 0] - 1
-    while length > 1:
-        below += length // 2 * (knots[below + length // 2] <= x)
-        length -= length // 2
+    below = _segment(x, knots, starts[c, 0], starts[c + 1, 0] - starts[c, 0] - 1)
     share = min(max((x - knots[below]) / (knots[below + 1] - knots[below]), 0.0), 1.0)
     width = starts[c + 1, 1] - starts[c, 1]
     first = starts[c, 2] + (below - starts[c, 0]) * width

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from qmal.data.tables import dense
 from qmal.models.columns import Columns
-from qmal.models.encoders.interpolation import Curves, dense_features, sparse_features
+from qmal.models.encoders.interpolation import Curves, dense_features, pull_back, sparse_features
 from qmal.models.part import Array, Block, Part, in_range, require
 from qmal.models.rows import Rows
 from qmal.threads import spans
@@ -85,6 +85,10 @@ class Transform(Part):
         else:
             arrays = dense_features(block, self._curves)
         return sparse.csr_array(arrays, shape=(block.shape[0], self.n_features))
+
+    def input_gradient(self, rows: Values, d_features: Values) -> Values:
+        """Turn a gradient by the features of some dense rows into one by their columns."""
+        return pull_back(np.ascontiguousarray(rows), self._curves, np.ascontiguousarray(d_features))
 
     def per_row(self, rows: Rows) -> float:
         """Estimate how many non-zero features a row has."""

@@ -47,6 +47,7 @@ class Learner(NamedTuple):
     class_weights: NDArray[np.float64]
     batch_size: int
     dropout: float
+    hinge: bool
 
 
 def run_batches(
@@ -70,7 +71,10 @@ def run_batches(
             _encode(learner, inputs, block, seed, angles, stepper.inputs)
             stepper.forward()
             _apply_head(head[VALUE], stepper.values, scores)
-            loss += _cross_entropy(scores, inputs.codes, block, learner.class_weights, len(rows))
+            if learner.hinge:
+                loss += _hinge(scores, inputs.codes, block, learner.class_weights, len(rows))
+            else:
+                loss += _cross_entropy(scores, inputs.codes, block, learner.class_weights, len(rows))
             _head_backward(head[VALUE], head[GRADIENT], stepper.values, scores, stepper.cotangent)
             stepper.backward()
             if learns_map:
@@ -187,6 +191,27 @@ def _cross_entropy(
     for c in range(len(scores)):
         for lane in range(LANES):
             scores[c, lane] *= scale[lane]
+    return loss
+
+
+@kernel
+def _hinge(
+    scores: Floats, codes: NDArray[np.int64], block: NDArray[np.int64], class_weights: Floats, n_batch: int
+) -> float:
+    """As `_cross_entropy`, for the amount by which a row's class leads its best rival by less than 1."""
+    loss = 0.0
+    for lane, row in enumerate(block):
+        own, rival = codes[row], int(codes[row] == 0)
+        for c in range(len(scores)):
+            if c != own and scores[c, lane] > scores[rival, lane]:
+                rival = c
+        shortfall = max(1.0 - scores[own, lane] + scores[rival, lane], 0.0)
+        loss += class_weights[own] * shortfall
+        for c in range(len(scores)):
+            scores[c, lane] = ((c == rival) - (c == own)) * (shortfall > 0) * class_weights[own] / n_batch
+    for c in range(len(scores)):
+        for lane in range(len(block), LANES):
+            scores[c, lane] = 0
     return loss
 
 

@@ -15,6 +15,8 @@ from qmal.models.classifier import Job, logits_of
 from qmal.models.encoders.encoder import Encoder
 from qmal.models.examples import Examples
 from qmal.models.network import Network
+from qmal.models.reach import Scales
+from qmal.models.training.hardening import Hardening
 from qmal.models.training.steps import MAP_WIDTH, VALUE, Group, Inputs, Learner, compiled_batches, run_batches
 from qmal.simulate.lanes import aligned_empty
 from qmal.simulate.tape.machine import Machine
@@ -22,8 +24,12 @@ from qmal.threads import spans
 
 # Rows for one compiled call: between calls the progress bar moves and Ctrl-C is heard.
 _ROWS_A_CALL = 16_384
+# Altered rows are made against the weights of the moment, so few are made at a time.
+_ALTERED_ROWS_A_CALL = 512
 # Beyond this many non-zero features, 800 MB, they are made again in each epoch instead of being kept.
 _MAX_KEPT_FEATURES = 100_000_000
+
+Source = Callable[[NDArray[np.int64]], tuple[Inputs, NDArray[np.int64]]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +43,9 @@ class Settings:
     weight_decay: float
     dropout: float
     patience: int | None
+    loss: str
+    hardening: Hardening
+    trains_head: bool = True
 
 
 def train(start: Network, job: Job, settings: Settings) -> Network:
@@ -50,37 +59,48 @@ def train(start: Network, job: Job, settings: Settings) -> Network:
         input_gradient=start.encoder.kind == "learned", n_columns=start.encoder.n_outputs
     )
     run = compiled_batches if isinstance(stepper, Machine) else run_batches
-    fetch = _input_source(start.encoder, job.training)
+    fetch = (
+        _altered_source(start, learner, job, settings.hardening)
+        if settings.hardening
+        else _input_source(start.encoder, job.training)
+    )
+    rows_a_call = _ALTERED_ROWS_A_CALL if settings.hardening else _ROWS_A_CALL
     n_steps, n_done = settings.epochs * math.ceil(n_rows / size), 0
     losses: list[float] = []
     best, least_loss = None, math.inf
     with progress.task("Training", settings.epochs * n_rows) as advance:
         for _ in range(settings.epochs):
             order, loss = job.random.permutation(n_rows), 0.0
-            for span in spans(n_rows, size * max(1, _ROWS_A_CALL // size) if run is compiled_batches else size):
+            for span in spans(n_rows, size * max(1, rows_a_call // size) if run is compiled_batches else size):
                 steps = n_done + np.arange(math.ceil(len(order[span]) / size))
                 rates = _schedule(settings.schedule, steps / n_steps)
                 loss += run(stepper, learner, *fetch(order[span]), rates, n_done, int(job.random.integers(2**62)))
                 n_done += len(steps)
                 advance(len(order[span]))
-            if not (
-                math.isfinite(loss)
-                and all(np.isfinite(group.state).all() for group in (learner.core, learner.head, learner.map))
-            ):
-                raise QmalError("training diverged. Lower learning_rate, or scale the features down.")
+            _check_finite(learner, loss)
             losses.append(loss / n_rows)
             if settings.patience and job.validation:
                 network = _freeze(start, learner, losses)
-                if (validation_loss := _loss(network, job.validation)) < least_loss:
+                if (validation_loss := _loss(network, job.validation, settings.loss)) < least_loss:
                     best, least_loss = network, validation_loss
                 elif best and len(losses) - len(best.losses) >= settings.patience:
                     break
     return best or _freeze(start, learner, losses)
 
 
-def _loss(network: Network, examples: Examples) -> float:
-    log_probabilities = log_softmax(logits_of(network, examples.rows), axis=1)
-    return -np.average(log_probabilities[np.arange(len(examples)), examples.codes], weights=examples.row_weights)
+def _check_finite(learner: Learner, loss: float) -> None:
+    groups = learner.core, learner.head, learner.map
+    if not (math.isfinite(loss) and all(np.isfinite(group.state).all() for group in groups)):
+        raise QmalError("training diverged. Lower learning_rate, or scale the features down.")
+
+
+def _loss(network: Network, examples: Examples, name: str) -> float:
+    logits, own = logits_of(network, examples.rows), (np.arange(len(examples)), examples.codes)
+    if name == "hinge":
+        losses = (logits + (np.arange(examples.n_classes) != examples.codes[:, None])).max(axis=1) - logits[own]
+    else:
+        losses = -log_softmax(logits, axis=1)[own]
+    return np.average(losses, weights=examples.row_weights)
 
 
 def _schedule(name: str, elapsed: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -100,13 +120,16 @@ def _learner(start: Network, examples: Examples, settings: Settings) -> Learner:
     encoder = start.encoder
     rows = np.vstack([encoder.weights, encoder.bias])[: None if encoder.kind == "learned" else 0]
     padded = np.pad(rows.astype(np.float32), [(0, 0), (0, -encoder.n_outputs % MAP_WIDTH)])
+    head_rate = settings.learning_rate * settings.trains_head
     return Learner(
-        group(start.core.weights, settings.learning_rate, 0.0),
-        group(np.column_stack([start.head_weights, start.head_bias]), settings.learning_rate, settings.weight_decay),
+        # An angle is periodic, so shrinking it means nothing. The classical twin's layer decays like the head.
+        group(start.core.weights, settings.learning_rate, settings.weight_decay * (start.core.kind == "dense")),
+        group(np.column_stack([start.head_weights, start.head_bias]), head_rate, settings.weight_decay),
         group(padded, settings.map_learning_rate, settings.weight_decay),
         examples.class_weights,
         settings.batch_size,
         settings.dropout,
+        settings.loss == "hinge",
     )
 
 
@@ -122,9 +145,18 @@ def _freeze(start: Network, learner: Learner, losses: list[float]) -> Network:
     )
 
 
-def _input_source(
-    encoder: Encoder, examples: Examples
-) -> Callable[[NDArray[np.int64]], tuple[Inputs, NDArray[np.int64]]]:
+def _altered_source(start: Network, learner: Learner, job: Job, hardening: Hardening) -> Source:
+    scales = Scales.of(job.training.rows, job.training.columns)
+
+    def fetch(numbers: NDArray[np.int64]) -> tuple[Inputs, NDArray[np.int64]]:
+        _check_finite(learner, 0.0)
+        altered = hardening.alter(job.training.take(numbers), _freeze(start, learner, []), scales, job.random)
+        return _input_source(start.encoder, altered)(np.arange(len(numbers)))
+
+    return fetch
+
+
+def _input_source(encoder: Encoder, examples: Examples) -> Source:
     """Return a function that gives, for some row numbers, inputs that hold those rows and their numbers there."""
     transform, rows = encoder.transform, examples.rows
 

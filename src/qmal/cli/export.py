@@ -1,0 +1,24 @@
+"""`qmal export`: a circuit model as OpenQASM 3, with its classical parts beside it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qmal.cli.model_options import ModelArgument
+from qmal.text import printable
+
+
+def export(
+    model: ModelArgument,
+    *,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder to write. By default NAME-export, beside MODEL.")
+    ] = None,
+) -> None:
+    """Write the trained circuit as OpenQASM 3, and as JSON the preprocessing and the head that go with it."""
+    from qmal.models.export import export_model
+    from qmal.models.file import load
+
+    for path in export_model(load(model), out or model.with_name(f"{model.stem}-export")):
+        print(printable(path))

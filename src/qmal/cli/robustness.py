@@ -1,0 +1,80 @@
+"""`qmal robustness`: a saved model under altered features and hardware noise."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.data_options import DataArgument, with_data_options
+from qmal.cli.model_options import ModelArgument, SeedOption, parse_noise, read_for
+from qmal.data.task import Task
+from qmal.errors import UsageError
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+@with_data_options
+def robustness(
+    model: ModelArgument,
+    data: DataArgument,
+    *,
+    parts: Annotated[
+        str | None, _option("LIST", "Of random, worst-case and hardware. By default all that apply.")
+    ] = None,
+    strengths: Annotated[str | None, _option("LIST", "Shares of each column's spread, such as 0.01,0.1.")] = None,
+    add_only: Annotated[bool, typer.Option("--add-only", help="Cells may only grow, as API features can.")] = False,
+    bounds: Annotated[str | None, _option("LIST", "The bounds of the integer noise, such as -1:1,0:5.")] = None,
+    share: Annotated[float | None, _option("SHARE", "The share of rows that get the integer noise.")] = None,
+    steps: Annotated[int | None, _option("N", "PGD's steps.")] = None,
+    queries: Annotated[int | None, _option("N", "The query search's tries at each row and strength.")] = None,
+    gate_errors: Annotated[str | None, _option("LIST", "Depolarizing rates after a CNOT, such as 0.001,0.01.")] = None,
+    one_qubit: Annotated[float | None, _option("SHARE", "One-qubit errors as a share of those; 0.1.")] = None,
+    readout_errors: Annotated[str | None, _option("LIST", "Rates at which a measured bit flips.")] = None,
+    shots: Annotated[str | None, _option("LIST", "Numbers of shots, such as 100,1000.")] = None,
+    noise: Annotated[str | None, _option("RATES", "A whole device, such as depolarizing=0.01,readout=0.02.")] = None,
+    max_rows: Annotated[int | None, _option("N", "Score a random sample of at most this many rows.")] = None,
+    seed: SeedOption = 0,
+    as_json: JsonFlag = False,
+    task: Task,
+) -> None:
+    """Score a model under random noise, worst-case changes to its features, and a quantum device's errors."""
+    from qmal.evaluate.robustness.options import Options
+    from qmal.evaluate.robustness.study import Study
+    from qmal.models.file import load
+    from qmal.report.robustness import robustness_text
+
+    given = {
+        "parts": _listed("parts", parts, str, "random,hardware"),
+        "strengths": _listed("strengths", strengths, float, "0.01,0.1"),
+        "add_only": add_only,
+        "bounds": _listed("bounds", bounds, _pair, "-1:1,0:5"),
+        "share": share,
+        "steps": steps,
+        "queries": queries,
+        "gate_errors": _listed("gate-errors", gate_errors, float, "0.001,0.01"),
+        "one_qubit": one_qubit,
+        "readout_errors": _listed("readout-errors", readout_errors, float, "0.01,0.1"),
+        "shots": _listed("shots", shots, int, "100,1000"),
+        "noise": noise and parse_noise(noise, one_qubit=Options.one_qubit if one_qubit is None else one_qubit),
+        "max_rows": max_rows,
+        "seed": seed,
+    }
+    with progress_bars():
+        study = Study(load(model), **{name: value for name, value in given.items() if value is not None})
+        result = study.run(read_for(study.model, data, task, labelled=True))
+    print(result.model_dump_json(indent=2) if as_json else robustness_text(result))
+
+
+def _listed(option: str, text: str | None, convert: Callable[[str], Any], example: str) -> list[Any] | None:
+    try:
+        return None if text is None else [convert(item.strip()) for item in text.split(",") if item.strip()]
+    except ValueError:
+        raise UsageError(f"--{option} takes a list such as {example}; got {text!r}.") from None
+
+
+def _pair(text: str) -> tuple[int, int]:
+    low, high = text.split(":")
+    return int(low), int(high)

@@ -1,0 +1,1 @@
+"""How a fitted model fares under altered features, and on noisy quantum hardware."""

@@ -1,0 +1,65 @@
+"""A model's predictions on altered features: random noise, and the worst case."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from qmal import progress
+from qmal.data.tables import dense
+from qmal.evaluate.robustness.options import Options
+from qmal.evaluate.robustness.records import Setting
+from qmal.evaluate.robustness.search import Search, surrogate_gradient, target_of
+from qmal.models.classifier import Classifier
+from qmal.models.gradients import Codes
+from qmal.models.reach import Floats, Scales
+from qmal.models.rows import Rows
+from qmal.threads import map_threads, spans
+
+Outcomes = dict[tuple[str, Setting], Codes]
+"""For each curve's name and setting, the predicted classes as positions in `classes_`."""
+
+_ROWS_A_PIECE, _CELLS_A_PIECE = 512, 1 << 18
+
+
+def integer_noise(rows: Floats, bounds: tuple[int, int], share: float, random: np.random.Generator) -> Floats:
+    """Return `rows` with a uniform whole number within `bounds` added to each cell of a random `share` of them."""
+    noisy = rows.copy()
+    chosen = random.permutation(len(rows))[: round(share * len(rows))]
+    noisy[chosen] += random.integers(*bounds, (len(chosen), rows.shape[1]), endpoint=True)
+    return noisy
+
+
+def alter_features(model: Classifier, rows: Rows, codes: Codes, scales: Scales, options: Options) -> Outcomes:
+    """Run the curves "integer" and "relative", and "fgsm", "pgd" and "worst", as far as `options` asks for them."""
+    target, searches = target_of(model), "worst-case" in options.parts
+    pieces = spans(len(rows), min(_ROWS_A_PIECE, _CELLS_A_PIECE // rows.n_columns))
+    if searches and not target.gradient:
+        sample, random = dense(rows.sample(4 * pieces[0].stop).block()), np.random.default_rng(options.seed)
+        target = replace(target, gradient=surrogate_gradient(target, sample, scales, random))
+
+    def run(piece: slice) -> Outcomes:
+        # The noise has a stream of its own, so that it is the same with and without the search.
+        noise_random, search_random = np.random.default_rng([options.seed, piece.start]).spawn(2)
+        clean, found = dense(rows.block(piece)), Outcomes()
+        search = Search(target, clean, codes[piece], len(model.classes_), search_random)
+        for strength in options.strengths:
+            reach = scales.reach(clean, strength, add_only=options.add_only)
+            noise = reach.draw(noise_random)
+            changes = search.run(reach, noise, options.steps, options.queries) if searches else ()
+            for name, change in [("relative", noise), *changes]:
+                found[name, strength] = target.logits(clean + change).argmax(axis=1)
+            advance(len(clean))
+        for bounds in options.bounds if "random" in options.parts else ():
+            # One seed for all bounds, so that they reach the same rows.
+            random = np.random.default_rng([options.seed, piece.start])
+            numbers = integer_noise(clean[:, : scales.n_numbers], bounds, options.share, random)
+            found["integer", bounds] = target.logits(np.hstack([numbers, clean[:, scales.n_numbers :]])).argmax(axis=1)
+        return found
+
+    parts = defaultdict(list)
+    with progress.task("Altering features", len(rows) * len(options.strengths)) as advance:
+        for found in map_threads(run, pieces):
+            for key, predicted in found.items():
+                parts[key].append(predicted)
+    return {key: np.concatenate(predicted) for key, predicted in parts.items()}

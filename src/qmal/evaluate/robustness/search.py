@@ -1,0 +1,86 @@
+"""The worst-case search: gradients, the model's own or a surrogate's, and then queries of the model's scores."""
+
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+
+from qmal.models.baselines.mlp import PerceptronClassifier
+from qmal.models.classifier import Classifier
+from qmal.models.gradients import Codes, InputGradient, Target, calibrated, descend, gradient_of
+from qmal.models.reach import Floats, Reach, Scales
+
+_RESTARTS = 2
+_MOST_CELLS_A_QUERY = 8
+_SURROGATE_ROWS, _SURROGATE_CELLS = 8192, 1 << 23
+_SURROGATE_STRENGTHS = 0.0, 0.03, 0.1, 0.3
+
+
+def target_of(model: Classifier) -> Target:
+    return Target(lambda rows: calibrated(model, model.predictor_.logits(rows)), gradient_of(model.predictor_))
+
+
+def surrogate_gradient(
+    target: Target, rows: Floats, scales: Scales, random: np.random.Generator
+) -> InputGradient | None:
+    """Return the gradient of an MLP that learns the target's answers on `rows` and on noisy copies of them."""
+    n_each = min(_SURROGATE_ROWS, _SURROGATE_CELLS // rows.shape[1]) // len(_SURROGATE_STRENGTHS)
+    reaches = (scales.reach(random.choice(rows, n_each), strength) for strength in _SURROGATE_STRENGTHS)
+    table = np.vstack([reach.rows + reach.draw(random) for reach in reaches])
+    answers = target.logits(table).argmax(axis=1)
+    if answers.min() == answers.max():
+        return None
+    surrogate = PerceptronClassifier(hidden=64, epochs=10, random_state=int(random.integers(2**31))).fit(table, answers)
+    gradient = cast(InputGradient, gradient_of(surrogate.predictor_))
+    return lambda rows, cotangent: gradient(rows, cotangent[:, surrogate.classes_])
+
+
+class Search:
+    """Keeps each row's most harmful change, through ever wider reaches."""
+
+    def __init__(self, target: Target, rows: Floats, codes: Codes, n_classes: int, random: np.random.Generator) -> None:
+        self.target, self.codes, self.n_classes, self.random = target, codes, n_classes, random
+        self.change, self.margins = np.zeros_like(rows), target.margins(rows, codes)[0]
+
+    def run(self, reach: Reach, noise: Floats, n_steps: int, n_queries: int) -> Iterator[tuple[str, Floats]]:
+        """Yield the changes that FGSM and PGD find alone, and the worst found by any means, `noise` among them."""
+        target, everyone = self.target, np.arange(len(self.codes))
+        self._offer(everyone, target.margins(reach.rows + noise, self.codes)[0], noise)
+        if target.gradient:
+            for name, count in ("fgsm", 1), ("pgd", n_steps):
+                margins, change = descend(target, reach, self.codes, self.n_classes, np.zeros_like(noise), count)
+                self._offer(everyone, margins, change)
+                yield name, change
+            for _ in range(_RESTARTS):
+                if len(rows := np.flatnonzero(self.margins >= 0)):
+                    part = reach.take(rows)
+                    start = part.draw(self.random)
+                    self._offer(rows, *descend(target, part, self.codes[rows], self.n_classes, start, n_steps))
+        self._query(reach, n_queries)
+        yield "worst", self.change.copy()
+
+    def _offer(self, rows: Codes, margins: Floats, change: Floats) -> None:
+        # An equal margin counts too, so that the search can cross the flat parts of trees and votes.
+        better = margins <= self.margins[rows]
+        self.margins[rows[better]], self.change[rows[better]] = margins[better], change[better]
+
+    def _query(self, reach: Reach, n_queries: int) -> None:
+        """Send a few random cells, ever fewer, to an end of their interval or now and then to a point within it."""
+        rows, random = np.arange(len(self.codes)), self.random
+        movable = np.flatnonzero((reach.up > reach.down).any(axis=0))
+        for query in range(n_queries if len(movable) else 0):
+            if not (standing := self.margins[rows] >= 0).all():
+                rows, reach = rows[standing], reach.take(standing)
+            if not len(rows):
+                return
+            n_cells = 1 + int(min(_MOST_CELLS_A_QUERY, len(movable) / 2) * (1 - query / n_queries) ** 2)
+            cells = np.arange(len(rows))[:, None], random.choice(movable, (len(rows), n_cells))
+            wish, down, up = self.change[rows], reach.down[cells], reach.up[cells]
+            position = np.clip(random.uniform(-1, 2, down.shape), 0, 1)
+            value = down + position * (up - down)
+            value = np.where(value == wish[cells], down + up - value, value)
+            # A new single step displaces a random old one.
+            wish *= 1 + reach.coarse * random.random(wish.shape[1])
+            wish[cells] = value * (1 + 2 * reach.coarse[cells[1]])
+            change = reach.nearest(wish)
+            self._offer(rows, self.target.margins(reach.rows + change, self.codes[rows])[0], change)

@@ -1,0 +1,115 @@
+"""Takes a circuit model out of qmal: as OpenQASM 3 with its classical parts, or onto a Qiskit estimator."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.utils.validation import check_is_fitted
+
+from qmal import checks
+from qmal.errors import QmalError, UsageError
+from qmal.files import StrPath, atomic_write
+from qmal.interop.extras import require
+from qmal.interop.qiskit import PACKAGES
+from qmal.models.classifier import Classifier
+from qmal.models.cores import CircuitCore
+from qmal.models.encoders.transform import Transform
+from qmal.models.gradients import calibrated
+from qmal.models.inputs import as_table
+from qmal.models.network import Network
+
+CIRCUIT_FILE, MODEL_FILE = "circuit.qasm", "model.json"
+
+
+def circuit_parts(model: Classifier, purpose: str) -> tuple[Network, CircuitCore]:
+    """Return the network of a fitted model that is one circuit under a linear head, and its core."""
+    if isinstance(model, Classifier):
+        check_is_fitted(model)
+        if isinstance(network := model.predictor_, Network) and isinstance(network.core, CircuitCore):
+            return network, network.core
+    raise UsageError(
+        f"{purpose} needs a model that reads <Z> from one circuit: qmlp, qcnn, qnn, ttn, mera or a circuit of your "
+        f"own, and not its classical twin. Got a {type(model).__name__}."
+    )
+
+
+def export_model(model: Classifier, folder: StrPath) -> tuple[Path, Path]:
+    """Write `circuit.qasm` and `model.json` into `folder`, and return their paths. docs/export.md specifies them."""
+    network, qasm = _network_and_qasm(model, "export")
+    columns, encoder = model.columns_, network.encoder
+    # Calibration is linear in the logits, so it folds into the head.
+    bias = calibrated(model, network.head_bias[None])
+    weights = calibrated(model, network.head_weights.T + network.head_bias) - bias
+    document = {
+        "format": "qmal-export",
+        "version": 1,
+        "classes": model.classes_.tolist(),
+        "malware": model.positive_,
+        "columns": columns.names or list(range(columns.n_features)),
+        "categories": [{"column": column, "words": words} for column, words in columns.categories],
+        "fill": columns.fill.tolist(),
+        "curves": None if encoder.transform is None else _curves(encoder.transform),
+        "encoder": {
+            "weights": encoder.weights.tolist(),
+            "bias": encoder.bias.tolist(),
+            "threshold": 0.5 if encoder.kind == "basis" else None,
+        },
+        "head": {"weights": weights.tolist(), "bias": bias[0].tolist()},
+    }
+    if Path(folder).exists() and not Path(folder).is_dir():
+        raise QmalError(f"cannot export into {folder}: it is a file. Name a folder.")
+    Path(folder).mkdir(exist_ok=True)
+    paths = Path(folder, CIRCUIT_FILE), Path(folder, MODEL_FILE)
+    with atomic_write(paths[0]) as circuit_file, atomic_write(paths[1]) as model_file:
+        circuit_file.write(qasm.encode())
+        model_file.write(json.dumps(document).encode())
+    return paths
+
+
+def predict_proba_qiskit(
+    model: Classifier, X: Any, estimator: Any, *, pass_manager: Any = None, precision: float | None = None
+) -> NDArray[np.float64]:
+    """Return `model.predict_proba(X)`, with the circuit run by a Qiskit estimator primitive (V2) in one job.
+
+    A real device needs the `pass_manager` that transpiles for it. `precision` is the standard error to ask for.
+    """
+    purpose = "scoring on Qiskit"
+    network, qasm = _network_and_qasm(model, purpose)
+    require("qiskit_qasm3_import", purpose, PACKAGES)
+    from qiskit import qasm3
+    from qiskit.primitives import BaseEstimatorV2
+    from qiskit.quantum_info import SparsePauliOp
+
+    if not isinstance(estimator, BaseEstimatorV2):
+        raise UsageError(f"estimator must be a Qiskit estimator primitive (V2), got a {type(estimator).__name__}.")
+    precision = None if precision is None else checks.number("precision", precision, 0)
+    inputs = np.concatenate(list(model.columns_.rows(model.columns_.select(as_table(X))).map(network.encoder)))
+    circuit = qasm3.loads(qasm).remove_final_measurements(inplace=False)
+    wires = circuit_parts(model, purpose)[1].circuit.measured
+    observables = [SparsePauliOp.from_sparse_list([("Z", [wire], 1)], circuit.num_qubits) for wire in wires]
+    if pass_manager is not None:
+        circuit = pass_manager.run(circuit)
+        observables = [observable.apply_layout(circuit.layout) for observable in observables]
+    # An input that no gate reads is not among the parameters.
+    read = [int(parameter.name.removeprefix("x")) for parameter in circuit.parameters]
+    result = estimator.run([(circuit, observables, inputs[:, None, read])], precision=precision).result()
+    return softmax(calibrated(model, network.head(result[0].data.evs)), axis=1)
+
+
+def _network_and_qasm(model: Classifier, purpose: str) -> tuple[Network, str]:
+    network, core = circuit_parts(model, purpose)
+    if core.circuit.initial == "amplitude":
+        raise UsageError(f"{purpose} needs inputs that are angles: amplitude encoding takes other gates for each row.")
+    return network, core.circuit.to_qasm(weights=core.weights)
+
+
+def _curves(transform: Transform) -> list[dict[str, Any]]:
+    knots = np.split(transform.knots, transform.n_knots.cumsum())
+    values = np.split(transform.values, (transform.n_knots * transform.n_outputs).cumsum())
+    return [
+        {"number": int(column), "knots": knots[c].tolist(), "features": values[c].reshape(len(knots[c]), -1).T.tolist()}
+        for c, column in enumerate(transform.columns)
+    ]
