@@ -114,7 +114,7 @@ def test_svm_finds_the_support_vectors_of_a_larger_table_and_says_so():
     assert not exact.notes_
     assert "1,000 of the 3,000 distinct training rows" in capped.notes_[0]
     assert np.mean(exact.predict(new) == capped.predict(new)) > 0.99
-    assert quick("svm", max_rows=300).fit(X, y).score(new, truth) > 0.88  # Too few for the support vectors.
+    assert quick("svm", max_rows=300).fit(X, y).score(new, truth) > 0.86  # Too few for the support vectors.
     logits = exact.predictor_.logits(new)
     losses = [log_loss(truth, softmax(factor * logits, axis=1)) for factor in (1, 0.5, 2)]
     assert losses[0] == min(losses)

@@ -51,7 +51,7 @@ def test_scikit_learns_checks_on_stacked_models(estimator, check, monkeypatch):
         "LEARNERS",
         dict.fromkeys(learners.LEARNERS, lambda job, _: TreeClassifier(min_weight_fraction_leaf=0.02)._learn(job)),
     )
-    monkeypatch.setitem(tuning.SPACES, "vqc", {"max_iter": [1]})
+    monkeypatch.setattr(tuning, "SPACES", {**tuning.SPACES, "vqc": {"max_iter": [1]}})
     check(estimator)
 
 
@@ -106,7 +106,7 @@ def test_tuning_builds_each_gram_matrix_once_and_inspect_shows_its_choice(monkey
     monkeypatch.setattr(
         tuning, "gram_matrix", lambda kernel, states: built.append(states.tobytes()) or build(kernel, states)
     )
-    monkeypatch.setitem(tuning.SPACES, "vqc", {"loss": ["l2"]})
+    monkeypatch.setattr(tuning, "SPACES", {**tuning.SPACES, "vqc": {"loss": ["l2"]}})
     model = quick("ensemble", n_trials=12).fit(*table())
     assert 1 < len(built) == len(set(built))
     qmal.save(model, tmp_path / "m.qmal")

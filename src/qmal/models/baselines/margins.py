@@ -65,7 +65,8 @@ class Solver:
         coefficients, bias, converged = fit(
             np.asarray(gram, np.float64), self.signs(codes[rows]), self.C * weights[rows]
         )
-        return Expansion(rows, *(for_each_class(array, self.n_classes) for array in (coefficients, bias)), converged)
+        coefficients, bias = (for_each_class(array, self.n_classes) for array in (coefficients, bias))
+        return Expansion(rows, coefficients, bias, converged)
 
     def held_out_scores(self, gram: Floats, examples: Examples, weights: Floats, n_folds: int = 3) -> Floats:
         """Score each row with machines that were fitted without it and its equals."""

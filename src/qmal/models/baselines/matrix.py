@@ -42,7 +42,7 @@ def distinct_rows(examples: Examples) -> tuple[NDArray[np.intp], NDArray[np.floa
     """Return the first of each set of equal rows of one class, and the set's summed weight."""
     keys = examples.hashes + examples.codes.astype(np.uint64)
     _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
-    return first, np.bincount(sets, examples.row_weights)
+    return first, np.bincount(sets) * examples.row_weights[first]
 
 
 def library_seed(job: Job) -> int:

@@ -32,7 +32,7 @@ def _adaboost(job: Job, effort: float) -> Predictor:
     from sklearn.ensemble import AdaBoostClassifier
     from sklearn.tree import DecisionTreeClassifier
 
-    tree = DecisionTreeClassifier(max_depth=6 if job.training.n_classes == 2 else 10, max_features="sqrt")
+    tree = DecisionTreeClassifier(max_depth=6 if job.training.n_classes == 2 else 12, max_features=0.15)
     model = AdaBoostClassifier(tree, n_estimators=_share(200, effort), random_state=library_seed(job))
     try:
         return forests.freeze_adaboost(_fitted(model, job, "AdaBoost"))

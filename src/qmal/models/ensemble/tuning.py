@@ -1,9 +1,10 @@
 """Bayesian tuning of the three members over the paper's ranges, by cross-validation on the training rows."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.base import clone
 from qmal import progress
 from qmal.models.baselines.folds import make_folds
 from qmal.models.baselines.margins import Solver, gram_matrix
+from qmal.models.baselines.matrix import library_seed
 from qmal.models.classifier import Job
 from qmal.models.encoders.encoder import Encoder
 from qmal.models.ensemble.learners import held_out_probabilities
@@ -26,11 +28,13 @@ from qmal.simulate.fidelity import prepare_states, state_fidelities
 Floats = NDArray[np.float64]
 
 _GAMMAS = (0.01, 0.05, 0.1, 0.5, 1.0, 3.0, 5.0)
-SPACES: dict[str, dict[str, Sequence[Any]]] = {
-    "qsvm": {"C": (0.1, 0.5, 1.0, 5.0, 10.0, 100.0), "gamma": _GAMMAS},
-    "vqc": {"loss": LOSSES, "optimizer": OPTIMIZERS, "gamma": _GAMMAS},
-    "qknn": {"k": range(3, 10), "w": tuple(step / 20 for step in range(1, 20))},
-}
+SPACES: Mapping[str, Mapping[str, Sequence[Any]]] = MappingProxyType(
+    {
+        "qsvm": {"C": (0.1, 0.5, 1.0, 5.0, 10.0, 100.0), "gamma": _GAMMAS},
+        "vqc": {"loss": LOSSES, "optimizer": OPTIMIZERS, "gamma": _GAMMAS},
+        "qknn": {"k": range(3, 10), "w": tuple(step / 20 for step in range(1, 20))},
+    }
+)
 MAX_ROWS = 4200
 _N_FOLDS = 3
 _VERBOSITY_LOCK = threading.Lock()
@@ -48,8 +52,11 @@ def accuracy(probabilities: Floats, examples: Examples) -> float:
 
 def tune(name: str, member: Member, encoder: Encoder, job: Job, n_trials: int) -> Tuned:
     """Return the best of `n_trials` settings by accuracy under the class weights; of equals, the first."""
-    validate = _kernel_validator if isinstance(member, QSVMClassifier) else _refitting_validator
-    held_out, study = cache(validate(member, encoder, job)), _new_study(int(job.random.integers(2**31)), n_trials)  # type: ignore[arg-type]
+    if isinstance(member, QSVMClassifier):
+        held_out = cache(_kernel_validator(member, encoder, job))
+    else:
+        held_out = cache(_refitting_validator(member, encoder, job))
+    study = _new_study(library_seed(job), n_trials)
     tried = []
     with progress.task(f"Tuning {name}", n_trials) as advance:
         for _ in range(n_trials):
