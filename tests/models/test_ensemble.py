@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import qmal
 from qmal import QmalError
+from qmal.models.baselines.folds import make_folds
 from qmal.models.baselines.forests import TreeClassifier
 from qmal.models.baselines.simple import class_shares
 from qmal.models.ensemble import learners, tuning
@@ -71,9 +72,13 @@ def test_any_number_of_threads_saves_the_same_file_which_loads(name, n_classes, 
     np.testing.assert_allclose(loaded.predict_proba([[3e38] * 6]).sum(), 1)
 
 
-def test_no_learner_scores_a_row_that_it_saw(monkeypatch):
+@pytest.mark.parametrize("grouped", [False, True])
+def test_no_learner_scores_a_row_that_it_saw_or_whose_group_it_saw(grouped, monkeypatch):
     X, y = table(40)
     X, y = np.tile(X, (3, 1)), np.tile(y, 3)
+    if grouped:
+        X[:, 0] = np.arange(len(X)) % 20
+        X[:, 1] += np.arange(len(X))
     scored = []
 
     class Witness:
@@ -88,8 +93,39 @@ def test_no_learner_scores_a_row_that_it_saw(monkeypatch):
         return Witness(job) if len(job.training) < len(X) else class_shares(job)
 
     monkeypatch.setattr(learners, "LEARNERS", dict.fromkeys(learners.LEARNERS, learn))
-    quick("stack").fit(X, y)
+    quick("stack").fit(X, y, X[:, 0] if grouped else None)
     assert scored == [False] * 5 * len(X)
+
+
+@given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 2), st.integers(0, 6)), min_size=1, max_size=60))
+def test_no_fold_fits_on_a_held_rows_equal_or_group(rows):
+    hashes, codes, groups = np.array(rows).T
+    groups += 100
+    in_many = np.array([len(set(groups[codes == code])) > 1 for code in codes])
+    folds = list(make_folds(hashes, codes, 5, groups))
+    for kept, held in folds:
+        assert len(kept) * len(held)
+        assert not set(hashes[kept]) & set(hashes[held])
+        assert not set(groups[kept][in_many[kept]]) & set(groups[held][in_many[held]])
+    assert np.bincount([0, *(row + 1 for _, held in folds for row in held)]).max() == 1
+
+
+def test_labels_that_only_groups_give_away_tune_at_chance():
+    random = np.random.default_rng(0)
+    groups = np.repeat(np.arange(200), 4)
+    X, y = random.normal(size=(200, 8))[groups] + random.normal(0, 0.01, (800, 8)), groups % 2
+    model = quick("ensemble", effort=0.03, n_trials=2)
+    assert model.fit(X, y).tuning_scores_["vote"] > 0.9
+    assert list(model.fit(X, y, groups).tuning_scores_.values()) == pytest.approx([0.5] * 4, abs=0.12)
+
+
+def test_a_class_that_is_one_group_is_still_learned():
+    X, y = table()
+    model = quick("stack").fit(X, y, np.where(y, np.arange(len(y)) % 7, "benign"))
+    assert model.score(X, y) > 0.95
+    assert "1 of the 2 classes lie in one group" in model.notes_[0]
+    with pytest.raises(QmalError, match="different rows in different groups"):
+        quick("stack").fit([[0], [1]] * 2, [0, 1] * 2, ["a", "a", "b", "b"])
 
 
 def test_shuffled_labels_score_at_chance_and_tuning_says_so():

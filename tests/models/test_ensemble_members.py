@@ -97,6 +97,13 @@ def test_vqc_learns_with_every_loss_and_optimizer(loss, optimizer):
     )
 
 
+def test_vqc_picks_the_scale_at_which_it_fits_and_qiskits_default_does_not():
+    X = np.random.default_rng(0).random((400, 5))
+    y = X[:, 0] > 0.9
+    assert raw("vqc").fit(X, y).score(X, y) >= 1 - y.mean() > raw("vqc", gamma=1.0).fit(X, y).score(X, y)
+    np.testing.assert_array_equal(raw("vqc-default", max_iter=1).fit(X, y).predictor_.encoder.weights, np.eye(5))
+
+
 def assert_proportional(found, expected, atol):
     scale = np.vdot(found, expected) / np.vdot(expected, expected)
     assert scale > 0
@@ -178,6 +185,10 @@ def test_resources(name, expected):
     assert expected.items() <= model.predictor_.facts().items()
 
 
+def test_qknns_registers_have_room_for_the_zero_rows_state():
+    assert raw("qknn", n_components=8).fit(*table()).predictor_.facts()["qubits"] == 2 * 4 + 1
+
+
 def test_circuit_14_has_a_ring_at_range_1_and_one_at_range_3():
     pairs = [wires for gate, wires, _ in circuits.circuit_14(4).operations if gate == "crx"]
     assert pairs == [(3, 0), (2, 3), (1, 2), (0, 1), (3, 2), (0, 3), (1, 0), (2, 1)]
@@ -226,6 +237,7 @@ def test_bags_differ_and_survive_a_class_of_one_row(name):
         ("vqc", "n_qubits", 1),
         ("vqc", "loss", "hinge"),
         ("qknn", "w", 2),
+        ("qknn", "k", 10**6),
         ("ttn", "circuit", "qmlp"),
     ],
 )

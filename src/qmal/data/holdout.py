@@ -25,7 +25,7 @@ def holdout_rows(
         held &= np.isin(classes, classes[~held])
         if held.any():
             return held
-    units = row_hashes(X) if groups is None else _group_hashes(np.asarray(groups), X)
+    units = row_hashes(X) if groups is None else group_hashes(np.asarray(groups), X)
     return _stratified(units, classes, share)
 
 
@@ -52,7 +52,7 @@ def latest_periods(time: NDArray[Any], share: float) -> Mask:
     return held
 
 
-def _group_hashes(groups: NDArray[Any], X: Table) -> Hashes:
+def group_hashes(groups: NDArray[Any], X: Table) -> Hashes:
     """Hash each row's group. A row without one is grouped with its equals."""
     names, positions = np.unique(groups.astype(str), return_inverse=True)
     hashes = np.array([text_code(name) for name in names], np.uint64)[positions]

@@ -25,6 +25,8 @@ class Examples:
     """Their mean over the rows is 1."""
     hashes: NDArray[np.uint64]
     """Equal rows have equal hashes."""
+    groups: NDArray[np.uint64] | None = None
+    """A hash of each row's group, if `fit` was given any."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -38,7 +40,8 @@ class Examples:
         return self.class_weights[self.codes]
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        return replace(self, rows=self.rows.take(rows), codes=self.codes[rows], hashes=self.hashes[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, rows=self.rows.take(rows), codes=self.codes[rows], hashes=self.hashes[rows], groups=groups)
 
 
 def class_weights(rule: ClassWeight, classes: NDArray[Any], codes: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -63,7 +63,7 @@ PRESETS = MappingProxyType(
         "vqc": Preset("VQCClassifier"),
         "qknn": Preset("QKNNClassifier"),
         "qsvm-default": Preset("QSVMClassifier", {"entanglement": "full", "C": 1.0}),
-        "vqc-default": Preset("VQCClassifier", {"entanglement": "full", "reps": 3}),
+        "vqc-default": Preset("VQCClassifier", {"entanglement": "full", "reps": 3, "gamma": 1.0}),
         "qknn-fidelity": Preset("QKNNClassifier", {"w": 0.0}),
         "ttn": Preset("HierarchicalClassifier", {"circuit": "ttn"}),
         "mera": Preset("HierarchicalClassifier", {"circuit": "mera"}),

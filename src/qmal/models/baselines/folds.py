@@ -5,21 +5,37 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal.data.hashes import Hashes
+
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 """The rows to fit on, and the rows held out."""
 
 
-def make_folds(hashes: NDArray[np.uint64], codes: NDArray[np.int64], n_folds: int) -> Iterator[Fold]:
-    """Deal each class's distinct rows to the folds in turn, so that equal rows share a fold.
+def make_folds(hashes: Hashes, codes: NDArray[np.int64], n_folds: int, groups: Hashes | None = None) -> Iterator[Fold]:
+    """Deal each class's groups, or else its distinct rows, to the folds in turn.
 
-    A class with fewer distinct rows than folds is in fewer folds. With one distinct row in all there is no fold.
+    No row to fit on equals a held row or shares its group, but see `unsplittable`. A class with fewer of those than
+    folds is in fewer folds. A fold that would leave nothing to fit on is left out.
     """
-    _, first, units, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
+    keys = hashes if groups is None else np.where(unsplittable(groups, codes)[codes], hashes, groups)
+    _, first, units, sizes = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     turn = np.empty(len(first), np.intp)
     turn[np.lexsort((-sizes, codes[first]))] = np.arange(len(first))
     fold = turn[units] % n_folds
-    for k in range(min(n_folds, len(first)) if len(first) > 1 else 0):
-        yield np.flatnonzero(fold != k), np.flatnonzero(fold == k)
+    for k in range(min(n_folds, len(first))):
+        # Equals in other groups are left out. Joining those groups instead could chain them all into one.
+        if len(kept := np.flatnonzero(~np.isin(hashes, hashes[fold == k]))):
+            yield kept, np.flatnonzero(fold == k)
+
+
+def unsplittable(groups: Hashes, codes: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Mark the classes that lie in one group, as benign rows do when the groups are families.
+
+    Held out whole, such a class would be unknown to whatever scores it, so folds split it by its distinct rows.
+    """
+    one_group = np.zeros(codes.max() + 1, groups.dtype)
+    one_group[codes] = groups
+    return np.bincount(codes, groups != one_group[codes]) == 0
 
 
 def draw_bags(codes: NDArray[np.int64], n_bags: int, random: np.random.Generator) -> NDArray[np.int64]:

@@ -69,11 +69,11 @@ class Solver:
         return Expansion(rows, coefficients, bias, converged)
 
     def held_out_scores(self, gram: Floats, examples: Examples, weights: Floats, n_folds: int = 3) -> Floats:
-        """Score each row with machines that were fitted without it and its equals."""
+        """Score each row with machines that were fitted without it, its equals and its group."""
         scores = np.zeros((len(examples), self.n_classes))
-        for _, held in make_folds(examples.hashes, examples.codes, n_folds):
-            kept = weights.copy()
-            kept[held] = 0
+        for rows, held in make_folds(examples.hashes, examples.codes, n_folds, examples.groups):
+            kept = np.zeros_like(weights)
+            kept[rows] = weights[rows]
             fitted = self.solve(gram, examples.codes, kept)
             used = fitted.coefficients.any(axis=1)
             scores[held] = gram[np.ix_(held, fitted.rows[used])] @ fitted.coefficients[used] + fitted.bias

@@ -15,7 +15,7 @@ from qmal import checks, progress
 from qmal.errors import QmalError
 from qmal.models.baselines import forests
 from qmal.models.baselines.boosted import BoostedClassifier, MissingLibrary, usual_rounds
-from qmal.models.baselines.folds import Fold, make_folds
+from qmal.models.baselines.folds import Fold, make_folds, unsplittable
 from qmal.models.baselines.matrix import library_seed, training_matrix
 from qmal.models.baselines.mlp import PerceptronClassifier, usual_epochs
 from qmal.models.baselines.simple import class_shares
@@ -86,8 +86,7 @@ def fit_learners(job: Job, effort: float) -> tuple[tuple[Any, ...], NDArray[np.f
         raise QmalError(
             f"stacking takes at most {MAX_CLASSES} classes, got {examples.n_classes:,}. Pass --top-classes."
         )
-    if not (folds := list(make_folds(examples.hashes, examples.codes, N_FOLDS))):
-        raise QmalError("stacking needs at least two different training rows, but all of them are equal.")
+    folds = _folds(job)
     tasks = [(number, fold) for number in range(len(LEARNERS)) for fold in [None, *folds]]
     jobs = [replace(job, validation=None, random=random, notes=[]) for random in job.random.spawn(len(tasks))]
     probabilities = [np.zeros((len(examples), examples.n_classes)) for _ in LEARNERS]
@@ -126,6 +125,22 @@ def held_out_probabilities(learn: Callable[[Job], Predictor], job: Job, fold: Fo
         predictor = learn(replace(job, training=kept, notes=[]))
         probabilities[:, present] = softmax(np.concatenate(list(held.rows.map(predictor.logits))), axis=1)
     return probabilities
+
+
+def _folds(job: Job) -> list[Fold]:
+    examples = job.training
+    folds = list(make_folds(examples.hashes, examples.codes, N_FOLDS, examples.groups))
+    if sum(len(held) for _, held in folds) < len(examples):
+        raise QmalError(
+            "stacking needs at least two different training rows, but all of them are equal."
+            if examples.groups is None
+            else "stacking needs different rows in different groups, but some groups hold a copy of every row."
+        )
+    if examples.groups is not None and (n_split := unsplittable(examples.groups, examples.codes).sum()):
+        job.notes.append(
+            f"{n_split:,} of the {examples.n_classes:,} classes lie in one group each, which the stacking folds split."
+        )
+    return folds
 
 
 def _fitted(model: Any, job: Job, learner: str) -> Any:

@@ -16,6 +16,9 @@ from qmal.models.encoders.encoder import Encoder, identity_encoder, pca_encoder
 from qmal.models.examples import Examples
 from qmal.models.part import Predictor, require
 
+GAMMAS = (0.01, 0.05, 0.1, 0.5, 1.0, 3.0, 5.0)
+"""The paper's range. Here they scale a feature map's inputs."""
+
 
 class Member(Classifier):
     """A model that alone reads min-maxed principal components, and in the ensemble the stack's outputs."""

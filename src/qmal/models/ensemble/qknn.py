@@ -18,6 +18,8 @@ from qmal.threads import spans
 
 Floats = NDArray[np.float64]
 
+MAX_K = 1000
+
 _TILE = 256
 # Similarities closer than this count as equal, so that rounding errors never pick a neighbour.
 _TIE = 1e-12
@@ -53,7 +55,7 @@ class Neighbours(Predictor):
     class_weights: Annotated[np.ndarray, Array("float64", "classes")]
 
     def check(self) -> None:
-        require(1 <= self.k <= len(self.rows) and 0 <= self.w <= 1, "k or w is out of range")
+        require(1 <= self.k <= min(len(self.rows), MAX_K) and 0 <= self.w <= 1, "k or w is out of range")
         require(self.rows.shape[1] == self.encoder.n_outputs, "the rows do not fit the encoder")
         require(in_range(self.codes, self.n_classes) and (self.class_weights > 0).all(), "bad classes")
 
@@ -90,7 +92,7 @@ class Neighbours(Predictor):
 
     def facts(self) -> dict[str, Any]:
         # The swap test alone: two registers and an ancilla, and between two H gates a controlled swap a wire.
-        n_wires = max(1, (self.encoder.n_outputs - 1).bit_length())
+        n_wires = self.encoder.n_outputs.bit_length()  # With room for the zero row's spare state.
         counts = resources(2 * n_wires + 1, 0, n_wires + 2, _CNOTS_A_CONTROLLED_SWAP * n_wires)
         return {**counts, "holds training rows": len(self.rows)}
 
@@ -126,7 +128,7 @@ class QKNNClassifier(Member):
         return checks.whole_number("n_components", self.n_components, 1, 4096)
 
     def learn_through(self, encoder: Encoder, job: Job) -> Neighbours:
-        k, w = checks.whole_number("k", self.k, 1), checks.number("w", self.w, 0, 1)
+        k, w = checks.whole_number("k", self.k, 1, MAX_K), checks.number("w", self.w, 0, 1)
         examples = job.at_most(checks.whole_number("max_rows", self.max_rows, 1), "QKNN")
         if k > len(examples):
             job.notes.append(f"QKNN has only {len(examples):,} training rows for k={k:,}, so all of them vote.")

@@ -81,7 +81,7 @@ class QSVMClassifier(Member):
         n_qubits: int = 5,
         entanglement: str = "circular",
         encoder: str = "pca",
-        C: float = 100.0,
+        C: float = 10.0,
         gamma: float = 1.0,
         solver: str = "smo",
         n_bags: int = 1,

@@ -19,7 +19,7 @@ from qmal.models.baselines.matrix import library_seed
 from qmal.models.classifier import Job
 from qmal.models.encoders.encoder import Encoder
 from qmal.models.ensemble.learners import held_out_probabilities
-from qmal.models.ensemble.member import Member, encode
+from qmal.models.ensemble.member import GAMMAS, Member, encode
 from qmal.models.ensemble.optimisers import LOSSES, OPTIMIZERS
 from qmal.models.ensemble.qsvm import QSVMClassifier
 from qmal.models.examples import Examples
@@ -27,11 +27,10 @@ from qmal.simulate.fidelity import prepare_states, state_fidelities
 
 Floats = NDArray[np.float64]
 
-_GAMMAS = (0.01, 0.05, 0.1, 0.5, 1.0, 3.0, 5.0)
 SPACES: Mapping[str, Mapping[str, Sequence[Any]]] = MappingProxyType(
     {
-        "qsvm": {"C": (0.1, 0.5, 1.0, 5.0, 10.0, 100.0), "gamma": _GAMMAS},
-        "vqc": {"loss": LOSSES, "optimizer": OPTIMIZERS, "gamma": _GAMMAS},
+        "qsvm": {"C": (0.1, 0.5, 1.0, 5.0, 10.0, 100.0), "gamma": GAMMAS},
+        "vqc": {"loss": LOSSES, "optimizer": OPTIMIZERS, "gamma": GAMMAS},
         "qknn": {"k": range(3, 10), "w": tuple(step / 20 for step in range(1, 20))},
     }
 )
@@ -90,7 +89,7 @@ def _refitting_validator(member: Member, encoder: Encoder, job: Job) -> Callable
         learn = partial(clone(member).set_params(**settings).learn_through, encoder)
         own = replace(job, random=np.random.default_rng(seed))  # All trials start from the same weights.
         probabilities = np.zeros((len(examples), examples.n_classes))
-        for fold in make_folds(examples.hashes, examples.codes, _N_FOLDS):
+        for fold in make_folds(examples.hashes, examples.codes, _N_FOLDS, examples.groups):
             probabilities[fold[1]] = held_out_probabilities(learn, own, fold)
         return probabilities
 

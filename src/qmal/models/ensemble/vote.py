@@ -73,7 +73,7 @@ def fit_vote(job: Job, circuit: dict[str, Any], solver: str, n_trials: int, n_ba
     circuit = {**circuit, "n_qubits": angles.n_outputs}
     members: dict[str, tuple[Member, Encoder]] = {
         "qsvm": (QSVMClassifier(**circuit, solver=solver), angles),
-        "vqc": (VQCClassifier(**circuit), angles),
+        "vqc": (VQCClassifier(**circuit, gamma=1.0), angles),
         "qknn": (QKNNClassifier(), amplitudes),
     }
     sample = job.at_most(tuning.MAX_ROWS, "Each tuning trial")

@@ -6,7 +6,7 @@ with the ansatz's matrix. That also gives the joint distribution of the wires, w
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -21,7 +21,7 @@ from qmal.models.baselines.folds import draw_bags
 from qmal.models.baselines.scores import log_shares
 from qmal.models.classifier import Job
 from qmal.models.encoders.encoder import Encoder
-from qmal.models.ensemble.member import Member, check_feature_map, encode, feature_circuit, resources, scaled
+from qmal.models.ensemble.member import GAMMAS, Member, check_feature_map, encode, feature_circuit, resources, scaled
 from qmal.models.ensemble.optimisers import LOSSES, OPTIMIZERS, Floats, minimise, row_losses
 from qmal.models.examples import ClassWeight
 from qmal.models.part import Array, Block, Predictor, require
@@ -137,7 +137,8 @@ class VQCClassifier(Member):
     """A variational classifier: `feature_map`, then `reps` repetitions of `circuits.real_amplitudes`.
 
     `loss` is `"cross-entropy"`, `"l1"` or `"l2"`, and `optimizer` is `"l-bfgs"`, `"cobyla"` or `"spsa"`. `gamma`
-    scales the inputs. `n_qubits="auto"` is 5, or what it takes to number the classes.
+    scales the inputs; `"auto"` is the one of `GAMMAS` with the lowest training loss. `n_qubits="auto"` is 5, or what
+    it takes to number the classes.
     """
 
     def __init__(
@@ -148,7 +149,7 @@ class VQCClassifier(Member):
         entanglement: str = "circular",
         reps: int = 1,
         encoder: str = "pca",
-        gamma: float = 1.0,
+        gamma: float | str = "auto",
         loss: str = "cross-entropy",
         optimizer: str = "l-bfgs",
         max_iter: int = 100,
@@ -184,22 +185,28 @@ class VQCClassifier(Member):
         optimizer = checks.one_of("optimizer", self.optimizer, OPTIMIZERS)
         max_iter = checks.whole_number("max_iter", self.max_iter, 1)
         n_bags = checks.whole_number("n_bags", self.n_bags, 1, 1000)
-        encoder = scaled(encoder, checks.number("gamma", self.gamma, 0, 1e9, ends="(]"))
+        gammas = GAMMAS if self.gamma == "auto" else [checks.number("gamma", self.gamma, 0, 1e9, ends="(]")]
         examples = job.at_most(checks.whole_number("max_rows", self.max_rows, 2), "VQC")
-        states, truth = real_states(circuit, encode(encoder, examples)), np.eye(n_classes)[examples.codes]
+        truth = np.eye(n_classes)[examples.codes]
+        bags = list(zip(draw_bags(examples.codes, n_bags, job.random), job.random.spawn(n_bags), strict=True))
 
-        def train(bag: tuple[NDArray[np.int64], np.random.Generator]) -> tuple[Floats, int]:
+        def train(states: Floats, bag: tuple[NDArray[np.int64], np.random.Generator]) -> tuple[float, Floats, int]:
             draws, random = bag
             rows, shares = np.flatnonzero(draws), draws * examples.row_weights
             objective = MeanLoss(readout, loss, states.take(rows, axis=1), truth[rows], shares[rows] / shares.sum())
             start = random.uniform(-math.pi, math.pi, readout.ansatz.n_weights)
-            return minimise(optimizer, objective, start, max_iter, random)
+            weights, n_iter = minimise(optimizer, objective, start, max_iter, random)
+            return objective.value(weights), weights, n_iter
 
-        bags = list(zip(draw_bags(examples.codes, n_bags, job.random), job.random.spawn(n_bags), strict=True))
-        weights, n_iter = zip(*map_threads(train, bags), strict=True)
-        return Variational(
-            encoder=encoder, feature_map=circuit, n_scores=n_classes, weights=np.array(weights), n_iter=max(n_iter)
-        )
+        def fit(gamma: float) -> tuple[float, Variational]:
+            own = scaled(encoder, gamma)
+            states = real_states(circuit, encode(own, examples))
+            losses, weights, n_iter = zip(*map_threads(partial(train, states), bags), strict=True)
+            return sum(losses), Variational(
+                encoder=own, feature_map=circuit, n_scores=n_classes, weights=np.array(weights), n_iter=max(n_iter)
+            )
+
+        return min(map(fit, gammas), key=lambda found: found[0])[1]
 
     @property
     def n_iter_(self) -> int:
