@@ -22,9 +22,9 @@ def accuracies_beside_art(model, X, y, strengths):
     ours = alter_features(model, rows, codes, scales, Options(strengths=strengths))
     for strength in strengths:
         found = {name: ours[name, strength] == codes for name in ("relative", "fgsm", "pgd", "worst")}
-        found["ART, 20 steps"] = _survive_art(model, rows.block(), codes, scales, strength, 20, 0)
+        found["ART"] = _survive_art(model, rows.block(), codes, scales, strength, Options.steps, 0)
         longer = _survive_art(model, rows.block(), codes, scales, strength, 100, 3)
-        found["ART, also 3 x 100 steps"] = found["ART, 20 steps"] & longer
+        found["ART, also 3 x 100 steps"] = found["ART"] & longer
         yield {name: survives.mean() for name, survives in found.items()}
 
 
@@ -59,7 +59,14 @@ def _survive_art(model, X, codes, scales, strength, n_steps, n_starts):
     for seed in range(max(n_starts, 1)):
         np.random.seed(seed)  # noqa: NPY002  ART draws from the global generator.
         attack = ProjectedGradientDescent(
-            estimator, np.inf, 1.0, 2.5 / n_steps, max_iter=n_steps, num_random_init=min(n_starts, 1), batch_size=len(X), verbose=False
+            estimator,
+            np.inf,
+            1.0,
+            2.5 / n_steps,
+            max_iter=n_steps,
+            num_random_init=min(n_starts, 1),
+            batch_size=len(X),
+            verbose=False,
         )
         found = attack.generate(start, np.eye(n_classes)[codes], mask=(np.arange(start.shape[1]) > 0).astype("f"))
         survives &= estimator.predict(found).argmax(axis=1) == codes

@@ -44,7 +44,8 @@ def robustness(
     from qmal.evaluate.robustness.options import Options
     from qmal.evaluate.robustness.study import Study
     from qmal.models.file import load
-    from qmal.report.robustness import robustness_text
+    from qmal.report.robustness import robustness_page
+    from qmal.report.terminal import page_text
 
     given = {
         "parts": _listed("parts", parts, str, "random,hardware"),
@@ -65,7 +66,7 @@ def robustness(
     with progress_bars():
         study = Study(load(model), **{name: value for name, value in given.items() if value is not None})
         result = study.run(read_for(study.model, data, task, labelled=True))
-    print(result.model_dump_json(indent=2) if as_json else robustness_text(result))
+    print(result.model_dump_json(indent=2) if as_json else page_text(robustness_page(result)))
 
 
 def _listed(option: str, text: str | None, convert: Callable[[str], Any], example: str) -> list[Any] | None:

@@ -1,54 +1,58 @@
-"""A measurement of robustness as plain text."""
+"""The layout of a measurement of robustness."""
 
-import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 
 from qmal.evaluate.robustness.records import Curve, Point, Robustness, Setting
-from qmal.report.terminal import _HEADINGS, _aligned
-from qmal.text import printable
+from qmal.report.blocks import Cell, Number, Page, Section, Table
+from qmal.report.comparison import HEADINGS
 
-_TITLES = {"random": "RANDOM NOISE", "worst-case": "WORST CASE", "hardware": "QUANTUM HARDWARE"}
+_KINDS = {"random": "Random noise", "worst-case": "Worst case", "hardware": "Quantum hardware"}
 _METRICS = "accuracy", "precision", "recall", "f1", "fnr"
 _SINGLE_SEARCHES = "fgsm", "pgd"
-_WIDTH = 116
 
 
-def robustness_text(result: Robustness) -> str:
-    lines = [f"{result.model} on {result.data}" + " (trained or tested on synthetic data)" * result.synthetic]
+def robustness_page(result: Robustness) -> Page:
+    lead = ["In percent, with 95% intervals over the rows. Precision, recall and F1 are means over the classes."]
+    alerts = []
     if result.n_seen_rows == result.n_test_rows:
-        lines.append(f"TRAINING SCORE, not a result: all {result.n_test_rows:,} test rows equal a training row")
+        alerts.append("TRAINING SCORE, not a result: every test row equals a training row")
     else:
         seen = f"; {result.n_seen_rows:,} that equal a training row are left out" if result.n_seen_rows else ""
-        lines.append(f"{result.n_scored_rows:,} test rows unseen in training{seen}")
-    lines += ["", *_table("", {"clean": result.clean}, [])]
-    for kind, title in _TITLES.items():
+        lead.insert(0, f"{result.n_scored_rows:,} test rows unseen in training{seen}")
+    sections = [Section("Clean", [_table("Unaltered rows", "", {"clean": result.clean})])]
+    for kind, title in _KINDS.items():
         curves = [curve for curve in result.curves if curve.kind == kind]
-        lines += ["", title] * bool(curves)
         singles = [curve for curve in curves if curve.name in _SINGLE_SEARCHES]
-        for curve in curves[len(singles) :]:
-            lines += [f"{curve.description}."]
-            lines += [
-                f"{single.name.upper()} is the accuracy after {single.description.lower()}." for single in singles
-            ]
-            lines += _table(curve.setting, {_label(point.setting): point for point in curve.points}, singles)
-    lines += ["", "In percent, with 95% intervals over the rows. Precision, recall and F1 are means over the classes."]
-    lines += [line for sentence in result.assumptions for line in textwrap.wrap(sentence, _WIDTH)]
-    lines += [f"note: {note}" for note in result.notes]
-    return "\n".join(map(printable, lines))
+        tables = [
+            _table(
+                f"{title}: {curve.description}", curve.setting, {_label(p.setting): p for p in curve.points}, singles
+            )
+            for curve in curves[len(singles) :]
+        ]
+        sections += [Section(title, tables)] * bool(tables)
+    sections += [Section("Assumptions", [" ".join(result.assumptions)])] * bool(result.assumptions)
+    title = f"{result.model} on {result.data}" + " (trained or tested on synthetic data)" * result.synthetic
+    return Page(title, lead, sections, alerts, result.notes)
 
 
-def _table(heading: str, points: Mapping[str, Point], beside: list[Curve]) -> Iterator[str]:
-    keys = [key for key in _METRICS if all(key in point.intervals for point in points.values())]
-    rows = [[f"{heading:<9}", *(_HEADINGS[key] for key in keys), *(curve.name.upper() for curve in beside)]]
-    for number, (label, point) in enumerate(points.items()):
-        others = (f"{100 * curve.points[number].metrics.accuracy:5.1f}" for curve in beside)
-        rows.append([label, *(_cell(point, key) for key in keys), *others])
-    return (f"  {line}" for line in _aligned(rows))
+def _table(title: str, setting: str, points: Mapping[str, Point], beside: Sequence[Curve] = ()) -> Table:
+    keys = [key for key in _METRICS if all(getattr(point.metrics, key) is not None for point in points.values())]
+    rows: list[list[Cell]] = [
+        [
+            label,
+            *(_number(point, key) for key in keys),
+            *(Number(100 * curve.points[number].metrics.accuracy) for curve in beside),
+        ]
+        for number, (label, point) in enumerate(points.items())
+    ]
+    header = [setting, *(HEADINGS[key] for key in keys), *(curve.name.upper() for curve in beside)]
+    caption = " ".join(f"{curve.name.upper()} is the accuracy after {curve.description}." for curve in beside)
+    return Table(title, header, rows, caption, brief=True)
 
 
-def _cell(point: Point, key: str) -> str:
-    low, high = point.intervals[key]
-    return f"{100 * getattr(point.metrics, key):5.1f} ({100 * low:.1f}-{100 * high:.1f})".ljust(17)
+def _number(point: Point, key: str) -> Number:
+    share = getattr(point.metrics, key)
+    return Number.between(share, point.intervals[key]) if key in point.intervals else Number(100 * share)
 
 
 def _label(setting: Setting) -> str:

@@ -24,7 +24,7 @@ class Options:
     add_only: bool = False
     bounds: Sequence[tuple[int, int]] = ((-1, 1), (-3, 3), (-10, 10))
     share: float = 0.5
-    steps: int = 20
+    steps: int = 50
     queries: int = 400
     gate_errors: Sequence[float] = (0.001, 0.01, 0.03)
     one_qubit: float = 0.1

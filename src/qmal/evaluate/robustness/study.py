@@ -6,17 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from qmal.data import Dataset, read_scoring, row_hashes
 from qmal.data.labels import benign_class
+from qmal.data.names import match_columns
+from qmal.data.tables import take_columns
 from qmal.errors import QmalError, UsageError
+from qmal.evaluate.intervals import Resampled, units_of
 from qmal.evaluate.metrics import Predictions, measure
 from qmal.evaluate.robustness.features import Outcomes, alter_features
 from qmal.evaluate.robustness.hardware import Device
 from qmal.evaluate.robustness.options import HARDWARE_OPTIONS, Options
-from qmal.evaluate.robustness.records import Curve, Kind, Point, Robustness, Setting
+from qmal.evaluate.robustness.records import Curve, Kind, Point, Robustness
 from qmal.files import StrPath
 from qmal.models.blas import serial_blas
 from qmal.models.classifier import Classifier
@@ -26,10 +28,6 @@ from qmal.models.gradients import Codes, gradient_of
 from qmal.models.inputs import as_table, check_length
 from qmal.models.presets import nearest_preset
 from qmal.models.reach import Scales
-from qmal.threads import map_threads
-
-_RESAMPLES = 400
-_WITH_INTERVALS = "accuracy", "precision", "recall", "f1", "fpr", "fnr"
 
 
 def robustness(model: Classifier | StrPath, data: Any, y: Any = None, **options: Any) -> Robustness:
@@ -76,20 +74,30 @@ class Study:
         if len(chosen) > options.max_rows:
             notes.append(f"A random {options.max_rows:,} of {len(chosen):,} rows were scored. max_rows raises that.")
             chosen = np.sort(np.random.default_rng(0).choice(chosen, options.max_rows, replace=False))
-        table, codes = model.columns_.select(as_table(data.take(chosen).X)), codes[chosen]
+        scored, codes = data.take(chosen), codes[chosen]
+        table = model.columns_.select(as_table(scored.X))
         rows, outcomes, assumptions = model.columns_.rows(table), Outcomes(), list[str]()
         with serial_blas:
             if {"random", "worst-case"} & {*options.parts}:
                 scales = Scales.of(rows, model.columns_)
-                outcomes |= alter_features(model, rows, codes, scales, options)
+                # A row of an unknown class is wrong whatever is done to it.
+                outcomes |= alter_features(model, rows, codes % len(model.classes_), scales, options)
                 assumptions += self._assumptions(scales, outcomes)
             if self.device:
                 outcomes |= self.device.run(rows)
-        benign = benign_class(model.stored_task())
-        labels = model.classes_.tolist()
-        scorer = _Scorer(codes, labels.index(benign) if benign in labels else None, row_hashes(table))
         outcomes["clean", None] = model.predict_proba(table).argmax(axis=1)
-        points = dict(zip(outcomes, map_threads(scorer.point, list(outcomes.items())), strict=True))
+        classes, benign = model.classes_.tolist(), benign_class(model.stored_task())
+        benign_code = classes.index(benign) if benign in classes else None
+        calls = {str(key): called[None] for key, called in outcomes.items()}
+        resampled = Resampled(codes, units_of(row_hashes(table), scored.groups), calls)
+        points = {
+            key: Point(
+                setting=key[1],
+                metrics=measure(codes, Predictions(called, np.arange(len(classes)), None), benign_code),
+                intervals=resampled.intervals(str(key)),
+            )
+            for key, called in outcomes.items()
+        }
         curves = [
             Curve(name=name, kind=kind, setting=setting, description=description, points=own)
             for name, kind, setting, description in self._curves()
@@ -103,7 +111,7 @@ class Study:
             n_test_rows=len(data),
             n_seen_rows=int(seen.sum()),
             n_scored_rows=len(chosen),
-            classes=labels,
+            classes=classes,
             benign=benign,
             clean=points["clean", None],
             curves=tuple(curves),
@@ -114,19 +122,19 @@ class Study:
     def _curves(self) -> Iterator[tuple[str, Kind, str, str]]:
         options = self.options
         source = "the model's gradient" if gradient_of(self.model.predictor_) else "a surrogate's gradient"
-        unbounded = f"A whole number is added to every cell of {options.share:.0%} of the rows, whatever its range"
+        unbounded = f"a whole number added to every cell of {options.share:.0%} of the rows, whatever its range"
         yield "integer", "random", "bounds", unbounded
-        yield "relative", "random", "strength", "Every row gets a random change of those that the strength allows"
-        yield "fgsm", "worst-case", "strength", f"One step along {source}"
+        yield "relative", "random", "strength", "in every row, one of the changes that the strength allows"
+        yield "fgsm", "worst-case", "strength", f"one step along {source}"
         yield "pgd", "worst-case", "strength", f"{options.steps:,} steps along {source}"
-        yield "worst", "worst-case", "strength", "The most harmful change that any search found for each row"
+        yield "worst", "worst-case", "strength", "the most harmful change that any search found for each row"
         if self.device:
             n_cnots = self.device.circuit.n_two_qubit_gates
             after = f"after each of {n_cnots:,} CNOTs, and {options.one_qubit:g} times as much after one-qubit gates"
-            yield "gates", "hardware", "rate", f"Depolarizing noise on both wires {after}"
-            yield "readout", "hardware", "rate", "Each measured bit may flip"
-            yield "shots", "hardware", "shots", "Finite shots of a perfect device, drawn for each wire apart"
-            yield "device", "hardware", "shots", f"All at once: {options.noise}"
+            yield "gates", "hardware", "rate", f"depolarizing {after}"
+            yield "readout", "hardware", "rate", "each measured bit may flip"
+            yield "shots", "hardware", "shots", "finite shots of a perfect device, drawn for each wire apart"
+            yield "device", "hardware", "shots", f"{options.noise}"
 
     def _assumptions(self, scales: Scales, outcomes: Outcomes) -> Iterator[str]:
         options = self.options
@@ -151,32 +159,9 @@ class Study:
             knows = "no gradient, since the model gave one answer throughout"
         yield (
             f"The attacker alters benign and malicious rows alike, and has each row's class, {knows}, and the model's "
-            f"scores for {options.queries:,} more tries at each row and strength."
+            f"scores for {options.queries:,} further changes to each row at each strength."
         )
         yield "A better search could do more harm. An altered row need not belong to any working program."
-
-
-class _Scorer:
-    """Scores predictions of the same rows, and of the same resamples of them."""
-
-    def __init__(self, truth: Codes, benign: int | None, hashes: NDArray[np.uint64]) -> None:
-        self.truth, self.benign = truth, benign
-        distinct, groups = np.unique(hashes, return_inverse=True)
-        draws = np.random.default_rng(0).multinomial(len(distinct), [1 / len(distinct)] * len(distinct), _RESAMPLES)
-        self.resamples = [np.arange(len(truth), dtype=np.int32).repeat(counts[groups]) for counts in draws]
-
-    def point(self, outcome: tuple[tuple[str, Setting], Codes]) -> Point:
-        (_, setting), predicted = outcome
-        whole, *resampled = (
-            measure(self.truth[rows], Predictions(predicted[rows], np.empty(0), None), self.benign)
-            for rows in [np.arange(len(predicted)), *self.resamples]
-        )
-        intervals = {
-            name: np.quantile(values, [0.025, 0.975]).tolist()
-            for name in _WITH_INTERVALS
-            if (values := [value for metrics in resampled if (value := getattr(metrics, name)) is not None])
-        }
-        return Point(setting=setting, metrics=whole, intervals=intervals)
 
 
 def _as_dataset(model: Classifier, data: Any, y: Any) -> Dataset:
@@ -186,6 +171,8 @@ def _as_dataset(model: Classifier, data: Any, y: Any) -> Dataset:
     if isinstance(data, str | os.PathLike):
         return read_scoring(data, model.stored_task(), feature_names=model.columns_.names, labelled=True)
     if isinstance(data, Dataset):
+        if (names := model.columns_.names) and data.feature_names and names != data.feature_names:
+            return replace(data, X=take_columns(data.X, match_columns(names, data.feature_names)), feature_names=names)
         return data
     table = as_table(data)
     check_length("y", y, table.shape[0])
@@ -193,8 +180,9 @@ def _as_dataset(model: Classifier, data: Any, y: Any) -> Dataset:
 
 
 def _codes(model: Classifier, data: Dataset) -> Codes:
+    """Return each row's position in `classes_`. Labels that training never saw are numbered after those."""
     positions = {label: code for code, label in enumerate(model.classes_.tolist())}
-    try:
-        return np.array([positions[label] for label in data.y.tolist()])
-    except KeyError as error:
-        raise QmalError(f"the label {error} is none of the model's classes. Leave those rows out.") from None
+    codes = np.array([positions.setdefault(label, len(positions)) for label in data.y.tolist()])
+    if (strangers := codes >= len(model.classes_)).all() or (strangers.any() and len(model.classes_) == 2):
+        raise QmalError(f"the label {data.y[strangers].tolist()[0]!r} is none of the model's classes.")
+    return codes
