@@ -53,7 +53,7 @@ class QuantumLayer(torch.nn.Module):
             return rows.sum(1, keepdim=True).expand(0, self.circuit.n_outputs).reshape(*batch, self.circuit.n_outputs)
         weights = torch.cat([getattr(self, name).reshape(-1) for name in self._names] or [torch.empty(0)])
         simulator, rows = (self._double, rows) if double else (self._single, rows.float())
-        values = _Expectations.apply(simulator, rows, weights.double()).reshape(*batch, -1)
+        values = _Expectations.apply(simulator, rows, weights.cpu().double()).reshape(*batch, -1)
         return values.to(inputs.dtype) if inputs.is_floating_point() else values
 
     def extra_repr(self) -> str:
@@ -78,6 +78,8 @@ class _Expectations(torch.autograd.Function):
 
 
 def _parameter(name: str, start: Any) -> "torch.nn.Parameter":
+    if not isinstance(name, str) or not name or "." in name:
+        raise UsageError(f"weights has the name {name!r}. Pass the quantum layer's state_dict(), not the model's.")
     try:
         values = start.detach().clone() if isinstance(start, torch.Tensor) else torch.tensor(start)
     except (TypeError, ValueError, RuntimeError):

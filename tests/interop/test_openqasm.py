@@ -7,7 +7,7 @@ from qiskit.circuit import ParameterVector, library
 from qiskit_reference import measured_values
 from reference import plain_expectations, random_arguments, random_circuit
 
-from qmal import QmalError, circuits, load, read_qasm
+from qmal import Circuit, Input, QmalError, circuits, load, read_qasm
 
 HEADER = 'OPENQASM 3.0;\ninclude "stdgates.inc";\nqubit[2] q;\n'
 
@@ -48,6 +48,20 @@ def test_qiskits_export_with_powers_and_a_gate_of_twelve_arguments(file):
     np.testing.assert_allclose(found, measured_values(source.assign_parameters(values)), atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::PendingDeprecationWarning")
+def test_qiskits_export_of_nested_circuits_with_products_of_arguments_and_with_none(file):
+    source = library.ZZFeatureMap(3).compose(library.RealAmplitudes(3, reps=1))
+    source.append(library.QFTGate(3), range(3))
+    values = np.random.default_rng(0).normal(size=9)
+    found = plain_expectations(read_qasm(file(qasm3.dumps(source))), values[:3], values[3:])
+    np.testing.assert_allclose(found, measured_values(source.assign_parameters(values)), atol=1e-12)
+
+
+def test_physical_qubits_and_an_argument_that_a_gate_ignores(file):
+    circuit = read_qasm(file('include "stdgates.inc"; input float x0; gate g(b, a) t { rx(a) t; } g(2, x0) $1;'))
+    assert circuit == Circuit(2).add("rx", [1], Input(0)).measure([0, 1])
+
+
 def test_a_gates_arguments_bind_by_position(file):
     text = (
         "input float x1; input float b; input float a; gate g(z, y) t { rx(z) t; ry(y) t; } g(x1, a) q[1]; rz(b) q[0];"
@@ -78,6 +92,9 @@ def test_a_gates_arguments_bind_by_position(file):
         ("// nothing yet", "no statements"),
         ("input float x0;", "no qubits"),
         (declaring("x0") + "rx(-1/2*x0) q[0];", "Write -1.0/2"),
+        (declaring("x0") + "rx(2*3/4*x0) q[0];", "Write 6.0/4"),
+        (declaring("x0") + "gate g(a) t { rx(a) t; } g(x0, 1) q[0];", "g takes 1 angles, but gets 2"),
+        (declaring("x0") + "qubit[5000] r;", "size 5,000, but the limit"),
         ('OPENQASM 2.0;\ninclude "qelib1.inc";\nqreg q[1];', "not valid OpenQASM 3.*2.0"),
         pytest.param(" " * 2**22, "larger than", id="large"),
     ],

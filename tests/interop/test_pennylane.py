@@ -1,4 +1,5 @@
 import math
+from functools import reduce
 
 import numpy as np
 import pennylane as qml
@@ -13,7 +14,7 @@ from reference import (
     simulator_results,
 )
 
-from qmal import QmalError, Simulator, circuits, from_pennylane
+from qmal import CircuitClassifier, Input, QmalError, Simulator, Weight, circuits, from_pennylane, load, save
 
 WIRES = range(3)
 EMBEDDINGS = {
@@ -81,6 +82,7 @@ def test_other_gates_decompose():
         qml.U3(*w[0, :3], wires=0), qml.CRot(*w[0, 3:], wires=[1, 2]), qml.IsingYY(inputs[0], [0, 1])
         qml.ControlledPhaseShift(inputs[1], [2, 1]), qml.PauliRot(w[0, 0], "XYZ", WIRES), qml.GlobalPhase(w[0, 1])
         qml.ctrl(qml.adjoint(qml.RX(inputs[1], 0)), [1, 2])
+        qml.adjoint(qml.U2(*w[0, :2], wires=2)), qml.ctrl(qml.adjoint(qml.U3(*w[0, 3:], wires=0)), 1)
         qml.adjoint(qml.BasicEntanglerLayers)(w[:, :3], WIRES)
         qml.ctrl(qml.RY, control=[0, 1], control_values=[0, 1])(inputs[2], 2)
         qml.ctrl(qml.RX(w[0, 2], 0), control=1, control_values=0)
@@ -91,6 +93,41 @@ def test_other_gates_decompose():
         return z(0, 1, 2)
 
     assert_same_as_pennylane(function, {"w": (1, 6)}, 3)
+
+
+def test_a_classifier_loads_no_data_into_wires_that_the_embedding_leaves_out(tmp_path):
+    def function(inputs, w):
+        qml.AmplitudeEmbedding(inputs, [0, 1], normalize=True)
+        qml.CRY(w, [0, 2])
+        return z(1, 2)
+
+    circuit, X = from_pennylane(function, {"w": 1}, n_inputs=4), np.random.default_rng(0).random((40, 9))
+    save(CircuitClassifier(circuit.add("h", [0]), epochs=1).fit(X, X[:, 0] > 0.5), tmp_path / "m.qmal")
+    model = load(tmp_path / "m.qmal")
+    assert (model.circuit.n_amplitudes, model.predictor_.encoder.n_outputs) == (4, 4)
+    with pytest.raises(QmalError, match="takes 1 to 4"):
+        Simulator(circuit).expectations(X[:, :5], [0.1])
+
+
+def test_a_users_gate_with_a_standard_name_keeps_its_own_meaning():
+    class RX(qml.operation.Operation):
+        @staticmethod
+        def compute_decomposition(angle, wires):
+            return [qml.RY(angle, wires)]
+
+    circuit = from_pennylane(lambda inputs: (RX(inputs[0], wires=0), z(0))[1], n_inputs=1)
+    assert [operation.gate for operation in circuit.operations] == ["ry"]
+
+
+def test_a_function_may_change_its_arguments_in_place():
+    def function(inputs, w):
+        inputs *= 2
+        w += 1
+        qml.RX(inputs[:, 0] * w[0], 0)
+        return z(0)
+
+    angle = from_pennylane(function, {"w": (1,)}, n_inputs=1).operations[0].angle
+    assert angle == Input(0) * 2 * (Weight(0) + 1)
 
 
 @pytest.mark.parametrize("circuit", [circuits.qmlp(16), circuits.qcnn(8), *map(random_circuit, range(5))], ids=repr)
@@ -136,6 +173,9 @@ def test_the_qmlp_as_people_write_it_is_the_librarys_circuit(column):
         (lambda x: qml.X(0) if x[0] == 1 else None, "branch"),
         (lambda x: qml.X(0) if x[0] else None, "branch"),
         (lambda x: qml.BasisEmbedding(x, [0, 1]), "comparison"),
+        (lambda x: qml.RX(x[0] + np.random.default_rng().normal(), 0), "another circuit each time"),
+        (lambda x: qml.RX(reduce(np.dot, [x] + [np.ones((2, 2))] * 40)[0], 0), "more than 2,000,000 terms"),
+        (lambda x: qml.RX(reduce(lambda a, _: a * 2 + 1, range(600), x[0]), 0), "nest more than"),
         (lambda x: qml.RX(x, 0), "gets 2 angles"),
         (lambda x: qml.RX(x[2], 0), "index 2 is out of bounds"),
         (lambda x: qml.RX(torch.nn.Parameter(torch.tensor(1.0)), 0), "trainable tensor"),

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from qiskit import QuantumCircuit
+from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Gate, Parameter, ParameterVector, library
-from qiskit.quantum_info import SparsePauliOp
+from qiskit.quantum_info import SparsePauliOp, random_clifford
 from qiskit_reference import measured_values, qiskit_results
 from reference import assert_results_close, plain_expectations, random_arguments, simulator_results
 
@@ -66,6 +66,34 @@ def test_a_parameter_in_the_global_phase_alone_keeps_its_place():
     assert_same_as_qiskit(source, [x])
 
 
+@pytest.mark.parametrize("options", [{"optimization_level": 3}, {"coupling_map": [[0, 1], [1, 2], [2, 3]]}])
+def test_a_transpiled_circuit_gives_the_original_qubits_in_order(options):
+    source = library.efficient_su2(3, reps=1, entanglement="full")
+    source.swap(0, 2)
+    routed = transpile(source, basis_gates=["rz", "sx", "cx"], seed_transpiler=0, **options)
+    weights = np.random.default_rng(0).normal(size=12)
+    expected = measured_values(source.assign_parameters(weights))
+    np.testing.assert_allclose(plain_expectations(from_qiskit(routed, []), [], weights), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        library.RXGate(0.8).control(2, annotated=True),
+        library.PermutationGate([1, 2, 0]),
+        library.LinearFunction([[1, 1, 0], [0, 1, 1], [0, 0, 1]]),
+        random_clifford(3, seed=0),
+    ],
+    ids=lambda operation: operation.name,
+)
+def test_what_only_the_transpiler_decomposes(operation):
+    mixer = library.efficient_su2(3, reps=1).assign_parameters(np.random.default_rng(0).normal(size=12))
+    source = mixer.copy()
+    source.append(operation, [2, 0, 1])
+    source.compose(mixer, inplace=True)
+    np.testing.assert_allclose(plain_expectations(from_qiskit(source, []), [], []), measured_values(source), atol=1e-9)
+
+
 def conditional(source):
     with source.if_test((0, 1)):
         source.x(0)
@@ -82,6 +110,7 @@ def conditional(source):
         (conditional, "control flow if_else"),
         (lambda c: c.append(Gate("opaque", 1, []), [0]), "opaque, which has no definition"),
         (lambda c: c.append(library.PauliEvolutionGate(SparsePauliOp(["X", "Z"]), w), [0]), "do not commute"),
+        (lambda c: c.append(library.HamiltonianGate(np.eye(2), w), [0]), "cannot decompose.*parameter w"),
     ],
 )
 def test_what_a_circuit_cannot_hold_is_refused_by_name(change, message):

@@ -102,6 +102,7 @@ def test_bad_calls():
     for call, message in [
         (lambda: QuantumLayer(circuits.qmlp(2), [1, 2]), "16 numbers"),
         (lambda: QuantumLayer(circuits.qmlp(2), "small"), "array of numbers"),
+        (lambda: QuantumLayer(circuits.qmlp(2), torch.nn.Sequential(layer).state_dict()), "not the model's"),
         (lambda: layer(torch.ones(2, 3)), "takes 2 inputs"),
         (lambda: layer(np.ones((1, 2))), "real tensor"),
         (lambda: torch.autograd.grad(layer(inputs).sum(), inputs, create_graph=True), "first derivatives only"),
@@ -112,11 +113,18 @@ def test_bad_calls():
 
 def test_the_core_needs_no_extra_and_a_missing_one_gives_its_command():
     script = """
-import sys
-sys.modules.update(dict.fromkeys(["torch", "pennylane", "qiskit", "qiskit_qasm3_import", "sympy"]))
+import importlib, pkgutil, sys
+class NotInstalled:
+    def find_spec(name, *_):
+        if name in ("torch", "pennylane", "qiskit", "qiskit_qasm3_import", "openqasm3", "sympy"):
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, NotInstalled)
 import qmal
 from qmal import circuits, from_pennylane, from_qiskit, read_qasm
 circuits.qmlp(2).to_qasm()
+for module in pkgutil.walk_packages(qmal.__path__, "qmal."):
+    if module.name not in ("qmal.__main__", "qmal.torch", "qmal.interop.converter"):
+        importlib.import_module(module.name)
 for call in "qmal.torch", "from_pennylane(print, n_inputs=1)", "from_qiskit(0, [])", "read_qasm('')":
     try:
         eval(call)

@@ -1,7 +1,7 @@
 """An immutable list of gates on numbered wires."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -26,17 +26,20 @@ class Circuit:
     """A quantum circuit on `n_qubits` wires. Methods return a new circuit and leave this one as it is.
 
     It starts from |0...0>, or with `initial="amplitude"` from the input row, padded with zeros and normalised.
+    The row never reaches the first `n_ancillas` wires.
     """
 
     n_qubits: int
     initial: str = "zero"
     operations: tuple[Operation, ...] = ()
     measured: tuple[int, ...] = ()
+    n_ancillas: int = 0
 
     def __post_init__(self) -> None:
         set_field = object.__setattr__
         set_field(self, "n_qubits", checks.whole_number("n_qubits", self.n_qubits, 1, MAX_QUBITS))
         checks.one_of("initial", self.initial, ["zero", "amplitude"])
+        set_field(self, "n_ancillas", checks.whole_number("n_ancillas", self.n_ancillas, 0, self.n_qubits - 1))
         set_field(self, "operations", tuple(self._checked(*operation) for operation in self.operations))
         set_field(self, "measured", self._checked_wires("measure", self.measured))
 
@@ -45,7 +48,7 @@ class Circuit:
         # Made without __init__, which would check every earlier gate again.
         longer = object.__new__(type(self))
         operations = (*self.operations, self._checked(gate, wires, angle))
-        vars(longer).update(n_qubits=self.n_qubits, initial=self.initial, operations=operations, measured=self.measured)
+        vars(longer).update({field.name: getattr(self, field.name) for field in fields(self)}, operations=operations)
         return longer
 
     def measure(self, wires: Iterable[int]) -> Self:
@@ -61,6 +64,11 @@ class Circuit:
     def n_weights(self) -> int:
         """One more than the highest index of a `Weight`."""
         return self._count(Weight)
+
+    @property
+    def n_amplitudes(self) -> int:
+        """The most columns that amplitude encoding takes."""
+        return 2 ** (self.n_qubits - self.n_ancillas)
 
     @property
     def n_outputs(self) -> int:

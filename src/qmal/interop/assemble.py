@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
-from qmal.circuits.angles import Input, Weight
+from qmal.circuits.angles import Angle, Combination, Input, Weight
 from qmal.circuits.circuit import Circuit, Operation
 from qmal.errors import QmalError
 
 MAX_GATES = 200_000
+MAX_TERMS = 2_000_000
+MAX_NESTING = 40
 
 ANGLE_RULE = "An angle must be sums and products of numbers, inputs and weights: compute the rest before the circuit."
 
@@ -21,7 +23,24 @@ def limited(operations: Iterable[Operation]) -> list[Operation]:
     taken = list(islice(operations, MAX_GATES + 1))
     if len(taken) > MAX_GATES:
         raise QmalError(f"the circuit decomposes into more than {MAX_GATES:,} gates, which is the limit.")
+    _check_arithmetic([operation.angle for operation in taken if operation.angle is not None])
     return taken
+
+
+def _check_arithmetic(level: list[Angle]) -> None:
+    """An angle repeats a value wherever it is used, so a few matrix products in a row can make billions of terms."""
+    n_terms = 0
+    for _ in range(MAX_NESTING + 1):
+        groups = [angle.parts for angle in level if isinstance(angle, Combination)]
+        if not groups:
+            return
+        if (n_terms := n_terms + sum(map(len, groups))) > MAX_TERMS:
+            break
+        level = [part for parts in groups for part in parts]
+    raise QmalError(
+        f"the angles, written out, have more than {MAX_TERMS:,} terms or nest more than {MAX_NESTING} deep, which are "
+        "the limits. Compute classical layers before the circuit."
+    )
 
 
 def with_sizes(circuit: Circuit, n_inputs: int, n_weights: int) -> Circuit:

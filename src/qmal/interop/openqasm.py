@@ -9,7 +9,6 @@ from typing import Any
 from qmal.circuits.circuit import Circuit
 from qmal.errors import QmalError
 from qmal.files import StrPath
-from qmal.interop.assemble import ANGLE_RULE
 from qmal.interop.extras import require
 from qmal.interop.qiskit import PACKAGES, from_qiskit
 
@@ -27,7 +26,9 @@ def read_qasm(path: StrPath) -> Circuit:
     The `input` parameters x0, x1, ... are the inputs, and the others the weights, in the order declared. The
     outputs are <Z> on the qubits that the file measures, in the order of their bits, or else on all.
     """
-    importer = require("qiskit_qasm3_import", "reading OpenQASM", PACKAGES)
+    require("qiskit_qasm3_import", "reading OpenQASM", PACKAGES)
+    from qmal.interop.converter import Converter
+
     with Path(path).open("rb") as file:
         source = file.read(MAX_BYTES + 1)
     try:
@@ -36,7 +37,9 @@ def read_qasm(path: StrPath) -> Circuit:
         program = _parse(source)
         names = [node.identifier.name for node in program.statements if type(node).__name__ == "IODeclaration"]
         try:
-            circuit = importer.convert(program)
+            circuit = Converter().convert(program).circuit
+        except QmalError:
+            raise
         except Exception as error:  # It raises built-in errors too, such as IndexError for a qubit out of range.
             raise QmalError(f"Qiskit cannot import it: {getattr(error, 'message', error)}") from error
         inputs = _inputs(names)
@@ -50,7 +53,7 @@ def _parse(source: bytes) -> Any:
 
     try:
         with redirect_stderr(io.StringIO()):  # The parser prints its errors as well as raising them.
-            program = openqasm3.parse(source.decode("utf-8-sig"))
+            return openqasm3.parse(source.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise QmalError("it is not UTF-8 text. Save it as UTF-8.") from None
     except AttributeError:  # The parser's answer to a file without a statement.
@@ -59,51 +62,6 @@ def _parse(source: bytes) -> Any:
         token = getattr(next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None)
         cause = f"line {token.line} has an unexpected {token.text!r}" if token else str(error) or "it cannot be parsed"
         raise QmalError(f"it is not valid OpenQASM 3: {cause}.") from None
-    return _for_qiskit(program)
-
-
-def _for_qiskit(program: Any) -> Any:
-    """Rewrite what Qiskit exports but its importer gets wrong (gates' arguments) or refuses (powers)."""
-    from openqasm3 import ast, visitor
-
-    def whole(node: Any) -> int:
-        """Return the value of a whole number with or without a sign, and 0 for anything else."""
-        if isinstance(node, ast.UnaryExpression):
-            return -whole(node.expression)
-        return node.value if isinstance(node, ast.IntegerLiteral) else 0
-
-    class Rewriter(visitor.QASMTransformer):
-        def visit_QuantumGateDefinition(self, node: Any, _: Any) -> Any:
-            # It binds a gate's arguments in alphabetical order, and would swap those of g(theta, phi).
-            return self.generic_visit(node, {a.name: f"{k:04} {a.name}" for k, a in enumerate(node.arguments)})
-
-        def visit_QuantumGate(self, node: Any, renamed: dict[str, str]) -> Any:
-            name = node.name
-            self.generic_visit(node, renamed)
-            node.name = name  # A gate and an argument may share a name.
-            return node
-
-        def visit_Identifier(self, node: Any, renamed: dict[str, str]) -> Any:
-            return ast.Identifier(renamed[node.name]) if node.name in renamed else node
-
-        def visit_FunctionCall(self, node: Any, _: Any) -> Any:
-            raise QmalError(f"line {node.span.start_line} calls {node.name.name}. {ANGLE_RULE}")
-
-        def visit_BinaryExpression(self, node: Any, renamed: dict[str, str]) -> Any:
-            self.generic_visit(node, renamed)
-            left, right = whole(node.lhs), whole(node.rhs)
-            if node.op.name == "/" and right and left % right:
-                raise QmalError(
-                    f"line {node.span.start_line} has {left}/{right}, which OpenQASM rounds. Write {left}.0/{right}."
-                )
-            if node.op.name != "**" or not 0 < right <= 64:
-                return node
-            product = node.lhs
-            for _ in range(right - 1):
-                product = ast.BinaryExpression(ast.BinaryOperator["*"], product, node.lhs)
-            return product
-
-    return Rewriter().visit(program, {"": ""})  # The visitor drops a context that is empty.
 
 
 def _inputs(names: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Imports a PennyLane circuit by running its function once, on tracers."""
+"""Imports a PennyLane circuit by running its function on tracers."""
 
 import inspect
 import math
@@ -40,9 +40,19 @@ def from_pennylane(function: Callable[..., Any], weight_shapes: Shapes | None = 
     weights = _traced_weights({} if weight_shapes is None else weight_shapes)
     function, device_wires = _unwrapped(qml, function)
     require("autoray", "from_pennylane", "pennylane").register_backend(Tracer, "numpy")
+    # Twice, since a function that draws random numbers would otherwise leave one draw frozen in the circuit.
+    circuit, again = (_trace(qml, function, device_wires, n_inputs, weights) for _ in range(2))
+    if circuit != again:
+        raise QmalError(
+            "the function gives another circuit each time it runs. Seed its random numbers, or pass them as inputs."
+        )
+    return circuit
+
+
+def _trace(qml: Any, function: Any, device_wires: list[Any], n_inputs: int, weights: dict[str, Any]) -> Circuit:
     try:
         with _unnormalised_states(qml):
-            recorded, returned = _record(qml, function, tracers(Input, (n_inputs,)), weights)
+            recorded, returned = _record(qml, function, n_inputs, weights)
         encoded = _encoded_wires(qml, recorded[0], n_inputs) if recorded else []
         with qml.QueuingManager.stop_recording():
             gates = limited(gate for op in recorded[bool(encoded) :] for gate in _gates(qml, op))
@@ -58,9 +68,8 @@ def from_pennylane(function: Callable[..., Any], weight_shapes: Shapes | None = 
     # A row fills the first amplitudes, which are those of the last wires.
     number = {label: k for k, label in enumerate([label for label in labels if label not in encoded] + encoded)}
     operations = tuple(gate._replace(wires=tuple(number[wire] for wire in gate.wires)) for gate in gates)
-    circuit = Circuit(
-        len(number), "amplitude" if encoded else "zero", operations, tuple(map(number.__getitem__, measured))
-    )
+    initial, n_ancillas = ("amplitude", len(number) - len(encoded)) if encoded else ("zero", 0)
+    circuit = Circuit(len(number), initial, operations, tuple(number[wire] for wire in measured), n_ancillas)
     return with_sizes(circuit, 0 if encoded else n_inputs, sum(array.size for array in weights.values()))
 
 
@@ -91,27 +100,27 @@ def _unwrapped(qml: Any, function: Any) -> tuple[Callable[..., Any], list[Any]]:
     return function.func, list(function.device.wires or [])
 
 
-def _record(qml: Any, function: Callable[..., Any], inputs: Any, weights: dict[str, Any]) -> tuple[list[Any], Any]:
+def _record(qml: Any, function: Any, n_inputs: int, weights: dict[str, Any]) -> tuple[list[Any], Any]:
     """Return the operations that `function` applies, and what it returns."""
     arguments = inspect.signature(function).parameters.values()
     free = [a for a in arguments if a.name not in weights and a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
     names = [a.name for a in free if a.default is a.empty] or [a.name for a in free if a.name == "inputs"]
-    if len(names) != 1 and (names or inputs.size):
+    if len(names) != 1 and (names or n_inputs):
         raise UsageError(
             f"weight_shapes must name every argument of the function but the one for the inputs; it leaves {names}."
         )
-    try:
-        with qml.queuing.AnnotatedQueue() as queue:
-            returned = function(**dict.fromkeys(names, inputs), **weights)
-    except IndexError:
-        if inputs.ndim == 2:
-            raise
-        try:  # It may be written for batches, with inputs[:, k].
-            return _record(qml, function, inputs[None], weights)
-        except IndexError:
-            pass
-        raise
-    return [op for op in queue.queue if not isinstance(op, qml.measurements.MeasurementProcess)], returned
+    failures = []
+    for shape in (n_inputs,), (1, n_inputs):  # It may be written for batches, with inputs[:, k].
+        # Fresh arrays, since the function may change them in place.
+        given = dict.fromkeys(names, tracers(Input, shape)) | {name: array.copy() for name, array in weights.items()}
+        try:
+            with qml.queuing.AnnotatedQueue() as queue:
+                returned = function(**given)
+        except IndexError as error:
+            failures.append(error)
+        else:
+            return [op for op in queue.queue if not isinstance(op, qml.measurements.MeasurementProcess)], returned
+    raise failures[0]
 
 
 def _unnormalised_states(qml: Any) -> AbstractContextManager[Any]:
@@ -143,7 +152,7 @@ def _encoded_wires(qml: Any, op: Any, n_inputs: int) -> list[Any]:
 def _gates(qml: Any, op: Any) -> Iterator[Operation]:
     """Yield qmal's gates for `op`, still on PennyLane's wire labels."""
     name = "IsingZZ" if op.name == "MultiRZ" and len(op.wires) == 2 else op.name
-    if name in _GATES:
+    if name in _GATES and type(op) is getattr(qml, op.name):  # A user's gate may share a standard gate's name.
         yield Operation(_GATES[name], tuple(op.wires), *map(angle_of, op.data))
     elif isinstance(op, qml.ops.MidMeasure | qml.ops.Conditional):
         raise QmalError(
@@ -170,6 +179,8 @@ def _parts(qml: Any, op: Any) -> list[Any]:
             return [type(op.base)(half, wire), flip, type(op.base)(-half, wire), flip]
         if op.base.name != "GlobalPhase":
             return [controlled(part) for part in _parts(qml, op.base)]
+    if op.name in ("Adjoint(U2)", "Adjoint(U3)"):  # PennyLane's rule for these takes remainders.
+        return [qml.adjoint(part) for part in reversed(op.base.decomposition())]
     try:
         if op.has_decomposition:
             return op.decomposition()

@@ -15,6 +15,8 @@ from qmal.interop.extras import require
 PACKAGES = "qiskit qiskit-qasm3-import sympy"
 
 _GATES = MappingProxyType({theirs: ours for ours, theirs in QASM_NAMES.items()})
+# These have no definition, and only the transpiler makes gates of them.
+_SYNTHESISED = ("annotated", "clifford", "linear_function", "permutation")
 
 
 def from_qiskit(
@@ -24,7 +26,8 @@ def from_qiskit(
 
     `inputs` lists the parameters, or their names, that take a row's columns. The others are the weights, in the
     order of `weights` or else of `circuit.parameters`. The outputs are <Z> on the wires in `measure`; by default
-    those that the circuit measures at its end, in the order of their classical bits, or else all.
+    those that the circuit measures at its end, in the order of their classical bits, or else all. Of a
+    transpiled circuit, "all" is the original qubits, in their order, wherever the transpiler left them.
     """
     qiskit = require("qiskit", "from_qiskit", PACKAGES)
     if not isinstance(circuit, qiskit.QuantumCircuit):
@@ -41,13 +44,20 @@ def from_qiskit(
     reader = _Reader({n: Input(k) for k, n in enumerate(columns)} | {n: Weight(k) for k, n in enumerate(trained)})
     try:
         operations = limited(reader.gates(circuit, range(circuit.num_qubits), range(circuit.num_clbits)))
-    except qiskit.QiskitError as error:
-        raise QmalError(f"Qiskit cannot decompose the circuit: {error.message}") from error
+    except (qiskit.QiskitError, TypeError, RecursionError) as error:  # A TypeError: it needs a parameter's value.
+        raise QmalError(f"Qiskit cannot decompose the circuit: {getattr(error, 'message', error)}") from error
     if measure is None:
-        measure = dict.fromkeys(wire for _, wire in sorted(reader.readout.items())) or range(circuit.num_qubits)
-    return with_sizes(Circuit(circuit.num_qubits, "zero", tuple(operations)), len(columns), len(trained)).measure(
-        measure
-    )
+        measure = dict.fromkeys(wire for _, wire in sorted(reader.readout.items())) or _original_qubits(circuit)
+    imported = Circuit(circuit.num_qubits, "zero", tuple(operations)).measure(measure)
+    return with_sizes(imported, len(columns), len(trained))
+
+
+def _original_qubits(circuit: Any) -> Iterable[int]:
+    """Return where each qubit ends up. A transpiler moves them, and drops a SWAP by renaming its wires."""
+    try:
+        return circuit.layout.final_index_layout()
+    except AttributeError:  # It has no layout, or only the stub that OpenQASM's physical qubits give it.
+        return range(circuit.num_qubits)
 
 
 def _names(argument: str, parameters: Any, known: dict[str, None]) -> dict[str, None]:
@@ -76,7 +86,7 @@ class _Reader:
             bits = [all_bits[circuit.find_bit(bit).index] for bit in step.clbits]
             # A user's gate may share a standard gate's name, so only a standard gate's name is trusted.
             standard = step.name if step.is_standard_gate() else ""
-            definition = None if standard in _GATES else getattr(step.operation, "definition", None)
+            definition = None if standard in _GATES else _definition(step.operation)
             if step.is_control_flow():
                 raise QmalError(f"the circuit has the control flow {step.name}. qmal runs a fixed list of gates.")
             if standard == "id" or (definition is None and step.name in ("barrier", "delay")):
@@ -98,10 +108,9 @@ class _Reader:
                 turns = ("rz", lam), ("ry", theta), ("rz", phi)
                 yield from (Operation(gate, wires, angle) for gate, angle in turns if angle != 0)
             elif definition is not None:
-                _refuse_approximation(step.operation)
                 yield from self.gates(definition, wires, bits)
             elif step.name != "reset":
-                raise QmalError(f"the circuit has {step.name}, which has no definition in gates. Transpile it first.")
+                raise QmalError(f"the circuit has {step.name}, which has no definition in gates.")
             elif wires[0] in self.touched:
                 raise QmalError(f"the circuit has a mid-circuit reset of qubit {wires[0]}, which qmal cannot simulate.")
 
@@ -126,8 +135,24 @@ class _Reader:
         raise unsupported_angle(str(node))
 
 
+def _definition(operation: Any) -> Any:
+    """Return the circuit that Qiskit makes of `operation`, or None."""
+    _refuse_approximation(operation)
+    if operation.name not in _SYNTHESISED or getattr(operation, "definition", None) is not None:
+        return getattr(operation, "definition", None)
+    from qiskit import QuantumCircuit
+    from qiskit.transpiler.passes import HighLevelSynthesis
+
+    alone = QuantumCircuit(operation.num_qubits)
+    alone.append(operation, alone.qubits)
+    gates = HighLevelSynthesis(qubits_initially_zero=False)(alone)
+    return None if gates.count_ops().get(operation.name) else gates
+
+
 def _refuse_approximation(operation: Any) -> None:
     """An evolution's definition is a product formula, which is exact only if the terms commute."""
+    while hasattr(operation, "base_op"):
+        operation = operation.base_op
     if not hasattr(operation, "synthesis"):
         return
     parts = operation.operator if isinstance(operation.operator, list) else [operation.operator]

@@ -18,6 +18,7 @@ def circuit_to_json(circuit: Circuit) -> dict[str, Any]:
         "initial": circuit.initial,
         "gates": gates,
         "measured": list(circuit.measured),
+        **({"n_ancillas": circuit.n_ancillas} if circuit.n_ancillas else {}),
     }
 
 
@@ -25,7 +26,7 @@ def circuit_from_json(stored: Any) -> Circuit:
     if isinstance(stored, Circuit):
         return stored
     gates = (Operation(gate, wires, *map(_angle_from_json, angle)) for gate, wires, *angle in stored["gates"])
-    return Circuit(stored["n_qubits"], stored["initial"], tuple(gates), stored["measured"])
+    return Circuit(stored["n_qubits"], stored["initial"], tuple(gates), stored["measured"], stored.get("n_ancillas", 0))
 
 
 StoredCircuit = Annotated[Circuit, PlainValidator(circuit_from_json), PlainSerializer(circuit_to_json)]
