@@ -23,7 +23,9 @@ def cache_folder() -> Path:
 def check_writable(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     """Refuse an output path now that would fail only after the work is done, or destroy one of its `inputs`."""
     path = Path(path)
-    if path.is_file() and any(Path(given).exists() and path.samefile(given) for given in inputs):
+    if path.is_file() and any(
+        given.exists() and path.samefile(given) for given in (Path(name).expanduser() for name in inputs)
+    ):
         raise QmalError(f"cannot write {path}: this command reads it. Name another file.")
     if path.is_dir():
         raise QmalError(f"cannot write {path}: it is a folder. Name a file.")

@@ -28,7 +28,11 @@ def trained_in_torch(start, X, y, class_weights, settings, random):
     arrays = start.encoder.weights, start.encoder.bias, start.core.weights, start.head_weights, start.head_bias
     map_weights, map_bias, angles, head, bias = (torch.tensor(array, requires_grad=True) for array in arrays)
     groups = [
-        {"params": [angles], "weight_decay": settings.weight_decay * (start.core.kind == "dense")},
+        {
+            "params": [angles],
+            "lr": trainer.core_rate(start, settings),
+            "weight_decay": settings.weight_decay * (start.core.kind == "dense"),
+        },
         {"params": [head, bias]},
     ]
     groups += [{"params": [map_weights, map_bias], "lr": settings.map_learning_rate}] * learned
@@ -167,9 +171,21 @@ def test_the_transform_is_plain_interpolation(data, n_rows, n_columns):
 def test_a_very_wide_table_keeps_its_busiest_columns_and_says_so():
     y = np.arange(400) % 2
     X = sparse.hstack([sparse.random_array((400, 300_000), density=1e-4, rng=0), y[:, None]], "csr")
-    model = small_model(epochs=5).fit(X, y)
+    model = small_model().fit(X, y)
     assert model.score(X, y) > 0.95
     assert "8,192 most often non-zero" in model.notes_[0]
+
+
+def test_a_few_flags_are_found_among_thousands():
+    X = np.random.default_rng(0).random((2000, 2000)) < 0.3
+    y = X[:, 0] & X[:, 1] | X[:, 2] & ~X[:, 3]
+    assert qmal.make_model("qmlp", n_qubits=16, random_state=0).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.95
+
+
+def test_columns_that_matter_only_together_are_not_lost():
+    X = np.random.default_rng(0).random((1500, 6)) < 0.5
+    y = X[:, 0] ^ X[:, 1]
+    assert qmal.make_model("qmlp", n_qubits=16, random_state=0).fit(X, y).score(X, y) == 1
 
 
 def test_ones_own_circuit_is_trained_as_given():
@@ -246,8 +262,13 @@ def test_validation_rows_are_the_latest_and_never_trained_on():
     [
         ({"n_qubits": 0}, "n_qubits must be"),
         ({"circuit": "mlp"}, "must be one of 'qmlp', 'qcnn'"),
-        ({"circuit": Circuit(1).measure([0])}, "no Input"),
-        ({"circuit": circuits.qmlp(2), "encoder": "amplitude"}, "initial='amplitude'"),
+        ({"circuit": Circuit(4).measure([0])}, "no Input"),
+        ({"circuit": circuits.qmlp(4), "encoder": "amplitude"}, "initial='amplitude'"),
+        ({"circuit": circuits.qmlp(2)}, "the given circuit has 2"),
+        ({"circuit": "qcnn", "n_layers": 5}, "would do nothing"),
+        ({"embedding": "xyz"}, "would do nothing"),
+        ({"twin": "classical", "noise": "x"}, "noise must be"),
+        ({"circuit": Circuit(4, "amplitude").add("rx", [0], Input(16)).measure([0])}, "beyond its 16 amplitudes"),
         ({"encoder": "none"}, "takes 4 columns at most"),
         ({"dropout": 1}, r"dropout must be a finite number in \[0, 1\)"),
         ({"patience": 2, "validation_fraction": 0}, "patience needs validation rows"),
@@ -259,6 +280,34 @@ def test_validation_rows_are_the_latest_and_never_trained_on():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(QmalError, match=message):
         small_model(**settings).fit(*blobs())
+
+
+@pytest.mark.parametrize(
+    ("hints", "note"),
+    [
+        ({"time": ["2019-06-01"] * 20 + ["2020-06-01"] * 380}, "periods hold 95% of the rows"),
+        ({"groups": np.arange(400) // 200}, "groups hold 50% of the rows"),
+        ({"time": np.arange(400) % 2 * 400 + np.arange(400)}, "too few rows of one class"),
+    ],
+)
+def test_coarse_periods_and_groups_starve_neither_training_nor_validation(hints, note):
+    model = small_model(epochs=1).fit(*blobs(400), **hints)
+    assert model.n_benign_validation_rows_ == 20
+    assert note in model.notes_[0]
+
+
+def test_calibration_keeps_the_whole_tables_class_shares():
+    X, y = overlapping(8000, 0)
+    late = np.random.default_rng(0).random(8000) < np.where(y == "malware", 0.3, 0.05)
+    model = small_model(epochs=5).fit(X, y, time=late.astype(int))
+    assert model.notes_ == ()
+    assert model.predict_proba(X)[:, 0].mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_an_amplitude_circuit_may_read_more_inputs_than_there_are_columns():
+    circuit = Circuit(2, "amplitude").add("ry", [1], Input(3) + Weight(0)).measure([0, 1])
+    y = np.arange(200) % 2
+    assert qmal.CircuitClassifier(circuit, random_state=0).fit(y[:, None], y).score(y[:, None], y) == 1
 
 
 def test_a_false_alarm_rate_needs_two_classes_and_validation_rows():

@@ -51,7 +51,10 @@ def test_every_form_of_a_table_gives_the_same_model(name):
     X[::9, 1] = np.nan
     expected = small_model(name).fit(X, y).predict_proba(X)
     frame = pd.DataFrame(X).astype({1: "Int64", 2: "int8", 3: object})
-    for form in X.tolist(), np.asfortranarray(X, "f"), sparse.coo_matrix(X), frame, MappedRows([X[:70], X[70:]]):
+    forms = [X.tolist(), np.asfortranarray(X, "f"), sparse.coo_matrix(X), MappedRows([X[:70], X[70:]]), frame]
+    forms += [frame.to_numpy(), frame.astype(object).fillna("?"), pd.DataFrame(X).astype(pd.SparseDtype(float, 0))]
+    forms += [np.ma.array(np.nan_to_num(X, nan=99), mask=np.isnan(X))]
+    for form in forms:
         np.testing.assert_allclose(small_model(name).fit(form, y).predict_proba(form), expected, atol=1e-4)
 
 
@@ -79,6 +82,37 @@ def test_named_columns_are_matched_by_name():
         model.predict(X.drop(columns="entropy"))
     with pytest.raises(QmalError, match='"entropy" held numbers'):
         model.predict(X.assign(entropy="high"))
+
+
+@pytest.mark.parametrize("names", [[10, 20, 30], pd.MultiIndex.from_product([["pe"], list("abc")])])
+def test_names_need_not_be_text(names):
+    X, y = blobs(n_features=3)
+    frame = pd.DataFrame(X, columns=names)
+    model = small_model("logistic").fit(frame, y)
+    np.testing.assert_array_equal(model.predict_proba(frame.iloc[:, ::-1]), model.predict_proba(X))
+
+
+def test_times_come_in_many_forms():
+    X, y = blobs(200)
+    dates = pd.Series(pd.date_range("2020-01-01", periods=10, freq="MS")).repeat(20).reset_index(drop=True)
+    dates[0] = pd.NaT
+    expected = small_model(epochs=1).fit(X, y, time=dates).weights_
+    for form in (
+        dates.dt.tz_localize("UTC"),
+        dates.dt.strftime("%Y-%m-%d"),
+        dates.dt.date,
+        dates.dt.month.astype(object),
+    ):
+        np.testing.assert_array_equal(small_model(epochs=1).fit(X, y, time=form).weights_, expected)
+    with pytest.raises(QmalError, match="time must be"):
+        small_model().fit(X, y, time=["01/02/2020"] * 200)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_vanishingly_small_numbers_are_harmless(name):
+    X, y = blobs(120)
+    X = np.column_stack([X, np.exp(-800 * np.random.default_rng(0).random(120)), 1e-320 * y, 1e-310 * X[:, 0]])
+    assert small_model(name).fit(X, y).score(X, y) > 0.9
 
 
 def test_text_is_learned_and_unknown_words_are_harmless():
@@ -118,6 +152,10 @@ def test_column_statistics_pass_over_missing_cells(X):
         (pd.DataFrame({"kind": ["a", "b"], "size": [1e200, 1]}), [0, 1], r'column "size" is 1e\+200, too large'),
         (pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"]), [0, 1], '2 columns are named "a"'),
         (pd.DataFrame({"seen": pd.to_datetime(["2020", "2021"])}), [0, 1], '"seen" holds datetime'),
+        (pd.DataFrame({"size": [*range(99), "12kb"]}), [0, 1] * 50, 'mostly numbers, but row 99 .* holds "12kb"'),
+        (pd.DataFrame({"calls": [[1], [2]]}), [0, 1], "one number or word in each cell"),
+        *[(sparse.csr_array(([1, 1], [0, at], [0, 1, 2]), (2, 5)), [0, 1], "not a valid sparse") for at in (5, -1)],
+        ([[0], [1]], [(1, 2), (3,)], "not all numbers or all text"),
         (np.empty((0, 3)), [], "no rows"),
         ([["a"], ["b"]], [0, 1], "DataFrame if it has text"),
         ([[0], [1]], ["x", "x"], "only one class, 'x'"),

@@ -69,6 +69,12 @@ def test_a_model_comes_back_whole(model, tmp_path):
     assert (tmp_path / "again.qmal").read_bytes() == (tmp_path / "m.qmal").read_bytes()
 
 
+def test_huge_labels_stay_whole(tmp_path):
+    labels = np.array([1, 2**63 + 1], np.uint64)
+    qmal.save(small_model("majority").fit([[0], [1]], labels), tmp_path / "m.qmal")
+    assert qmal.load(tmp_path / "m.qmal").classes_.tolist() == labels.tolist()
+
+
 def test_a_file_of_version_1_still_gives_its_scores():
     model = qmal.load(STORED / "version-1.qmal")
     rows = X.iloc[:3].assign(signed=[0, 1, 0], size=[4e4, 9e5, np.nan], entropy=[7, 5, 6], packer=["upx", "plain", "?"])

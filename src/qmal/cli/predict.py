@@ -26,12 +26,13 @@ def predict(
 ) -> None:
     """Write CSV with the prediction and each class's probability, one row for each of DATA's, in order."""
     from qmal.data.names import counted
+    from qmal.data.reading import files_of
     from qmal.evaluate.unscorable import new_category_notes, unscorable_rows
     from qmal.models.file import load
     from qmal.report.predictions import prediction_csv
 
     if out:
-        check_writable(out, inputs=[model, data])
+        check_writable(out, inputs=[model, *files_of(data)])
     estimator = load(model)
     threshold = None if fpr is None else estimator.threshold(fpr)
     with progress_bars():

@@ -30,13 +30,12 @@ def train(
     task: Task,
 ) -> None:
     """Train one model on all of a file, or on a named set's training part."""
-    check_writable(out, inputs=[data, model])
-    estimator = make_model(model, **{"random_state": seed, **dict(map(_setting, settings or []))})
-
-    from qmal.data import read_training
+    from qmal.data.reading import files_of, read_training
     from qmal.models.file import save
     from qmal.report.model_summary import model_summary, model_text
 
+    check_writable(out, inputs=[model, *files_of(data)])
+    estimator = make_model(model, **{"random_state": seed, **dict(map(_setting, settings or []))})
     with progress_bars():
         rows = read_training(data, task)
         for note in rows.notes:

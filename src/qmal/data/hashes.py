@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qmal.data.names import folded
+from qmal.data.spelling import MISSING_MARKS
 from qmal.data.tables import MappedRows, Table, is_frame, is_sparse, row_blocks
 from qmal.threads import map_threads
 
@@ -69,7 +70,9 @@ def _cell_code(cell: Any) -> int:
     try:
         number = float(cell)
     except (TypeError, ValueError):
-        return text_code(folded(cell))
+        if folded(cell) not in MISSING_MARKS:
+            return text_code(folded(cell))
+        number = np.nan
     return int(_number_codes(np.array([number]))[0])
 
 

@@ -10,7 +10,7 @@ from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Split
 from qmal.data.files import find_sources, read_sources, with_features
 from qmal.data.labels import apply_classes, choose_classes, labelled_rows
 from qmal.data.leaks import warn_of_deciding_columns
-from qmal.data.named import read_named
+from qmal.data.named import present_files, read_named
 from qmal.data.names import listed_columns
 from qmal.data.splits import divide, part_of
 from qmal.data.task import Label, Task
@@ -49,6 +49,14 @@ def read_data(
         top_classes=top_classes,
     )
     return _read_labelled(source, task, (TRAIN, TEST, UNUSED), whole=False)
+
+
+def files_of(source: StrPath) -> list[Path]:
+    """Return the files that reading `source` may open, so that no output replaces one of them."""
+    if named := find_named(source):
+        return [found.path for found in present_files(named)[0]]
+    path = Path(source).expanduser()
+    return [found.path for found in find_sources(path)] if str(source) and path.is_dir() else [path]
 
 
 def split_data(dataset: Dataset, test: Dataset | StrPath | None = None) -> Split:

@@ -28,7 +28,9 @@ class Calibration(Part):
         require(self.slope > 0, "the slope must be positive")
 
     @classmethod
-    def fit(cls, logits: NDArray[np.float64], codes: NDArray[np.int64], weights: NDArray[np.float64]) -> Self:
+    def fit(cls, logits: NDArray[np.float64], codes: NDArray[np.int64], masses: NDArray[np.number]) -> Self:
+        """Fit rows of both classes as if those stood in the ratio of `masses`, and not in that of one late period."""
+        weights = (masses / masses.sum() * len(codes) / np.bincount(codes))[codes]
         margins, signs = logits[:, 1] - logits[:, 0], 2 * codes - 1
 
         def objective(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
@@ -38,9 +40,7 @@ class Calibration(Part):
             loss = -weights @ log_expit(agreement) + _PRIOR_STRENGTH * point @ point / 2
             return loss, np.array([pull @ scaled, pull.sum()]) + _PRIOR_STRENGTH * point
 
-        point = np.zeros(2)
-        if codes.min() < codes.max():
-            point = minimize(objective, point, jac=True, method="L-BFGS-B", bounds=[(-10, 10), (-30, 30)]).x
+        point = minimize(objective, np.zeros(2), jac=True, method="L-BFGS-B", bounds=[(-10, 10), (-30, 30)]).x
         first, second = (np.sort(margins[codes == code]) for code in (0, 1))
         return cls(slope=np.exp(point[0]), intercept=point[1], first_margins=first, second_margins=second)
 

@@ -24,6 +24,7 @@ from qmal.models.encoders.encoder import (
     pca_encoder,
     random_encoder,
 )
+from qmal.models.encoders.relevance import by_relevance
 from qmal.models.encoders.transform import Transform
 from qmal.models.examples import ClassWeight, Examples
 from qmal.models.network import Network
@@ -135,9 +136,9 @@ class CircuitClassifier(Classifier):
         circuit = self._circuit(job.training)
         settings = self._settings(circuit, len(job.training))
         twin = checks.one_of("twin", self.twin, [None, "unentangled", "classical"])
-        if twin != "classical":
-            circuit = unentangled(circuit) if twin else circuit
-            Simulator(circuit, self.noise, self.method, device=self.device)  # Refuses before any work is done.
+        circuit = unentangled(circuit) if twin == "unentangled" else circuit
+        # Refuses before any work is done. The classical twin has only the options to check.
+        Simulator(library.qmlp(1) if twin == "classical" else circuit, self.noise, self.method, device=self.device)
         encoder = self._encoder(circuit, job)
         core: CircuitCore | DenseCore
         if twin == "classical":
@@ -154,6 +155,10 @@ class CircuitClassifier(Classifier):
 
     def _circuit(self, examples: Examples) -> Circuit:
         amplitude = checks.one_of("encoder", self.encoder, _ENCODERS) == "amplitude"
+        checks.one_of("init", self.init, ["small", "uniform"])
+        for setting, usual, owner in ("n_layers", 2, "qmlp"), ("embedding", "rx", "qcnn"):
+            if getattr(self, setting) != usual and self.circuit != owner:
+                raise UsageError(f"{setting} shapes only the circuit {owner!r}, so it would do nothing here.")
         if isinstance(self.circuit, Circuit):
             if self.n_qubits not in ("auto", self.circuit.n_qubits):
                 raise UsageError(f"n_qubits is {self.n_qubits!r}, but the given circuit has {self.circuit.n_qubits}.")
@@ -198,23 +203,23 @@ class CircuitClassifier(Classifier):
         minmax = checks.one_of("scaling", self.scaling, ["rank", "minmax"]) == "minmax"
         n_inputs = circuit.n_inputs
         if amplitude:
-            n_inputs = max(n_inputs, min(2**circuit.n_qubits, examples.rows.n_columns))
+            n_inputs = max(n_inputs, min(circuit.n_amplitudes, examples.rows.n_columns))
         if kind == "none":
             return identity_encoder(examples, n_inputs)
         if kind == "pca" and minmax:
             return pca_encoder(examples, n_inputs)  # The published recipe, which leaves the scores unscaled.
         transform = Transform.fit(examples.rows, examples.columns, job.notes, linear=minmax)
         if kind == "amplitude":
-            return amplitude_encoder(examples, circuit.n_qubits, transform)
+            return amplitude_encoder(examples, circuit, transform)
         start = (
             pca_encoder(examples, n_inputs, transform)
             if kind == "pca"
-            else random_encoder(n_inputs, transform, job.random)
+            else random_encoder(n_inputs, by_relevance(transform, examples), job.random)
         )
         return as_angles(start, examples, job.random)
 
     def _angles(self, circuit: Circuit, job: Job) -> NDArray[np.float64]:
-        if checks.one_of("init", self.init, ["small", "uniform"]) == "uniform":
+        if self.init == "uniform":
             return job.random.uniform(0, 2 * math.pi, circuit.n_weights)
         # Each input must get through: one-qubit gates start near the identity, and a weight on an input near 1.
         means, spreads = np.zeros(circuit.n_weights), np.full(circuit.n_weights, 0.2)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from qmal import checks, progress
 from qmal.data.dataset import Dataset
 from qmal.data.hashes import row_hashes
-from qmal.data.holdout import holdout_rows
+from qmal.data.holdout import group_hashes
 from qmal.data.labels import malware_of
 from qmal.data.task import Task
 from qmal.errors import QmalError, UsageError
@@ -22,9 +22,10 @@ from qmal.models.blas import serial_blas
 from qmal.models.calibration import Calibration
 from qmal.models.columns import Columns
 from qmal.models.examples import ClassWeight, Examples, class_weights
-from qmal.models.inputs import as_classes, as_table, check_length
+from qmal.models.inputs import as_classes, as_table, as_times, check_length
 from qmal.models.part import Block, Predictor
 from qmal.models.rows import Rows
+from qmal.models.validation import validation_rows
 
 
 @dataclass
@@ -83,20 +84,21 @@ class Classifier(ClassifierMixin, BaseEstimator):
         table = as_table(X)
         classes, codes = as_classes(y, table.shape[0])
         check_length("groups", groups, len(codes))
-        check_length("time", time, len(codes))
+        time = None if time is None else as_times(time, len(codes))
         weights = class_weights(self.class_weight, classes, codes)
         share = self._validation_share(len(codes), len(classes))
         random = self._generator()
         with serial_blas:
             columns, rows = Columns.fit(table, feature_names)
-            examples = Examples(rows, columns, codes, weights, row_hashes(table))
+            grouped = None if groups is None else group_hashes(np.asarray(groups), table)
+            examples = Examples(rows, columns, codes, weights, row_hashes(table), grouped)
             job = Job(examples, None, random)
-            if share and (held := holdout_rows(table, codes, share=share, groups=groups, time=time)).any():
-                job = Job(examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held)), random)
+            if share and (held := validation_rows(table, codes, share, groups, time, job.notes)).any():
+                job.training, job.validation = (examples.take(np.flatnonzero(part)) for part in (~held, held))
             predictor, calibration = self._learn(job), None
-            if job.validation and len(classes) == 2:
+            if job.validation and len(classes) == len(np.unique(job.validation.codes)) == 2:
                 logits = logits_of(predictor, job.validation.rows)
-                calibration = Calibration.fit(logits, job.validation.codes, job.validation.row_weights)
+                calibration = Calibration.fit(logits, job.validation.codes, np.bincount(codes, examples.row_weights))
         self.classes_, self.class_weights_, self.columns_ = classes, weights, columns
         self.predictor_, self.calibration_ = predictor, calibration
         self.n_rows_, self.row_hashes_ = len(codes), np.unique(examples.hashes)
@@ -149,7 +151,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if self.calibration_ is None or not self.n_benign_validation_rows_:
             raise QmalError(
                 "a false-alarm rate needs benign validation rows, and this model held none out. "
-                "Train it with validation_fraction=0.1 or more."
+                "Train it with validation_fraction=0.1 or more, on enough rows of both classes."
             )
         return self.calibration_.threshold(fpr, self._positive_code())
 

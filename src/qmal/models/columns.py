@@ -14,7 +14,7 @@ from qmal.models.frames import Categories, find_categories, frame_to_numbers
 from qmal.models.part import Array, Block, Part, require
 from qmal.models.rows import Rows
 
-_MEDIAN_ROWS = 4096
+_MEDIAN_ROWS, _MEDIAN_CELLS = 4096, 10_000_000
 
 
 class Columns(Part):
@@ -75,7 +75,7 @@ def _names_of(X: Table) -> tuple[str, ...] | None:
     if not is_frame(X):
         return None
     names = X.columns.tolist()
-    return tuple(map(str, names)) if any(isinstance(name, str) for name in names) else None
+    return None if names == list(range(len(names))) else tuple(map(str, names))
 
 
 def _name_column(n_features: int, names: Sequence[str] | None, categories: Categories, numeric: int) -> str:
@@ -91,7 +91,9 @@ def _statistics(rows: Rows) -> tuple[NDArray[np.float64], ...]:
         low, high = np.fmin(low, least), np.fmax(high, greatest)
     low, high = np.nan_to_num(low), np.nan_to_num(high)
 
-    sample = rows.sample(_MEDIAN_ROWS).block()
+    sample = rows.sample(
+        _MEDIAN_ROWS if rows.is_sparse else min(_MEDIAN_ROWS, 1 + _MEDIAN_CELLS // rows.n_columns)
+    ).block()
     n_missing, n_nonzero = (sample != sample).sum(axis=0), (sample != 0).sum(axis=0)
     # Only a column that is mostly not zero can have another median, and few columns of a wide table are.
     busy = np.flatnonzero((n_nonzero > n_missing) & (2 * n_nonzero >= sample.shape[0] + n_missing))

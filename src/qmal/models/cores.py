@@ -12,6 +12,7 @@ from qmal.circuits.circuit import Circuit
 from qmal.circuits.noise import Noise
 from qmal.models.part import Array, Part, require
 from qmal.models.stored_circuits import StoredCircuit
+from qmal.simulate.choose import METHODS
 from qmal.simulate.engine import Engine
 from qmal.simulate.simulator import Simulator
 from qmal.simulate.tape.engine import TapeEngine
@@ -22,11 +23,12 @@ class CircuitCore(Part):
     kind: Literal["circuit"] = "circuit"
     circuit: StoredCircuit
     noise: Noise | None
-    method: Literal["auto", "contraction", "statevector"]
+    method: str
     weights: Annotated[np.ndarray, Array("float64", "weights")]
 
     def check(self) -> None:
         require(len(self.weights) == self.circuit.n_weights, "the weights do not fit the circuit")
+        require(self.method in METHODS, "the method is unknown")
 
     @property
     def n_outputs(self) -> int:
@@ -34,7 +36,7 @@ class CircuitCore(Part):
 
     def takes(self, n_inputs: int) -> bool:
         if self.circuit.initial == "amplitude":
-            return max(1, self.circuit.n_inputs) <= n_inputs <= 2**self.circuit.n_qubits
+            return max(1, self.circuit.n_inputs) <= n_inputs <= self.circuit.n_amplitudes
         return n_inputs == self.circuit.n_inputs
 
     @cached_property
@@ -70,8 +72,10 @@ class DenseCore(Part):
     def replacing(cls, circuit: Circuit, n_inputs: int, random: np.random.Generator) -> Self:
         """Return a layer with a unit for each qubit, or more if it takes more to match the circuit's weights."""
         n_outputs = max(circuit.n_qubits, math.ceil(circuit.n_weights / (n_inputs + 1)))
-        weights = random.normal(0, 1 / math.sqrt(n_inputs), n_outputs * (n_inputs + 1))
-        return cls(n_inputs=n_inputs, n_outputs=n_outputs, weights=weights)
+        weights = random.normal(0, 1 / math.sqrt(n_inputs), (n_outputs, n_inputs + 1))
+        if n_outputs == n_inputs:  # Start as the circuit does, with each unit bending its own input.
+            weights = 0.1 * weights + 2 * np.eye(*weights.shape)
+        return cls(n_inputs=n_inputs, n_outputs=n_outputs, weights=weights.ravel())
 
     def takes(self, n_inputs: int) -> bool:
         return n_inputs == self.n_inputs

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 from pydantic import Field, JsonValue, StrictBool, StrictFloat, StrictInt, StrictStr
@@ -79,9 +79,9 @@ class ModelDocument(Part):
             classes=model.classes_.tolist(),
             class_weights=model.class_weights_,
             columns=model.columns_,
-            predictor=model.predictor_,
+            predictor=cast(Any, model.predictor_),
             calibration=model.calibration_,
-            task=model.task_ and model.task_.to_dict(),
+            task=None if model.task_ is None else model.task_.to_dict(),
             synthetic=model.synthetic_,
             notes=model.notes_,
             n_rows=model.n_rows_,
@@ -90,12 +90,17 @@ class ModelDocument(Part):
 
     def to_estimator(self) -> Classifier:
         model = estimator_class(self.estimator)(**{k: _setting_from_json(v) for k, v in self.settings.items()})
-        model.classes_, model.class_weights_, model.columns_ = np.array(self.classes), self.class_weights, self.columns
+        model.classes_, model.class_weights_, model.columns_ = _as_array(self.classes), self.class_weights, self.columns
         model.predictor_, model.calibration_ = self.predictor, self.calibration
         model.n_rows_, model.row_hashes_, model.notes_ = self.n_rows, self.row_hashes, self.notes
         model.task_ = None if self.task is None else Task.from_dict(self.task)
         model.synthetic_ = self.synthetic
         return model
+
+
+def _as_array(classes: list[Any]) -> np.ndarray:
+    # NumPy would make floats of a list that holds integers on both sides of 2^63.
+    return np.array(classes, np.uint64 if isinstance(classes[-1], int) and classes[-1] >= 2**63 else None)
 
 
 def setting_to_json(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The model file: a zip of `manifest.json` and plain `.npy` arrays. docs/model-file.md specifies it."""
 
+import io
 import json
 import zipfile
 from importlib.metadata import version
@@ -24,10 +25,13 @@ _DAMAGE = zipfile.BadZipFile, EOFError, LookupError, MemoryError, OverflowError,
 def save(model: Classifier, path: StrPath) -> None:
     """Write a fitted model. The same model gives the same bytes, and a failure leaves an existing file whole."""
     tree = ModelDocument.of(model).model_dump()
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+    content = io.BytesIO()  # A zip seeks as it is written, which a pipe or a device cannot.
+    with zipfile.ZipFile(content, "w") as archive:
         manifest = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": f"qmal {version('qmal')}"}
         manifest["model"] = _put_arrays(tree, "arrays", archive)
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+    with atomic_write(path) as file:
+        file.write(content.getbuffer())
 
 
 def load(path: StrPath) -> Classifier:

@@ -1,7 +1,8 @@
 """Checks what callers hand to an estimator."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,17 @@ def as_table(X: Any) -> Table:
         return X  # check_array takes longer than scoring a row does.
     if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow tables have named columns too.
         return as_table(X.to_pandas())
+    if isinstance(X, np.ma.MaskedArray) and X.dtype.kind in "biuf":
+        return as_table(np.ma.filled(X.astype(np.float64), np.nan))
+    if isinstance(X, np.ndarray):
+        X = np.asarray(X)  # Drops the subclass np.matrix, which scikit-learn refuses.
+        if X.dtype == object:
+            import pandas as pd
+
+            X = np.where(pd.isna(X), np.nan, X)
+    if sparse.issparse(X) and X.format in ("csr", "csc", "bsr"):
+        with _as_our_error("X is not a valid sparse matrix"):  # SciPy and the kernels both trust its indices.
+            type(X)((X.data, X.indices, X.indptr), X.shape).check_format(full_check=True)
     with _as_our_error("X must be numbers, or a DataFrame if it has text columns"):
         table = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         if table.dtype.kind not in "biuf":  # A list with None in it.
@@ -60,6 +72,22 @@ def as_classes(y: ArrayLike | None, n_rows: int) -> tuple[NDArray[Any], NDArray[
     return classes, codes
 
 
+def as_times(time: ArrayLike, n_rows: int) -> NDArray[Any]:
+    """Return dates, or numbers that only order the rows."""
+    check_length("time", time, n_rows)
+    if (values := np.asarray(time)).dtype.kind in "Miuf":
+        return values
+    import pandas as pd
+
+    with suppress(TypeError, ValueError):
+        if not any(isinstance(value, str) for value in values):
+            return values.astype(np.float64)
+    try:
+        return pd.to_datetime(values, format="ISO8601", utc=True).tz_localize(None).to_numpy()
+    except (TypeError, ValueError):
+        raise QmalError("time must be numbers, dates, or text such as 2020-01-31. Convert it first.") from None
+
+
 def check_length(name: str, values: Any, n_rows: int) -> None:
     if values is not None and np.shape(values) != (n_rows,):
         raise QmalError(f"{name} must have one entry for each of the {n_rows:,} rows of X, got {np.shape(values)}.")
@@ -67,10 +95,10 @@ def check_length(name: str, values: Any, n_rows: int) -> None:
 
 def _of_one_type(labels: list[Any]) -> NDArray[Any]:
     kinds = {type(label) for label in labels}
-    if all(issubclass(kind, str) for kind in kinds) or np.array(labels).dtype.kind in "biuf":
+    if all(issubclass(kind, str) for kind in kinds) or all(issubclass(kind, Real | np.bool_) for kind in kinds):
         return np.array(labels)
     names = ", ".join(sorted(kind.__name__ for kind in kinds))
-    raise QmalError(f"y has missing labels or mixes types ({names}). Remove the unlabelled rows.")
+    raise QmalError(f"y has missing labels, or is not all numbers or all text ({names}). Remove the unlabelled rows.")
 
 
 @contextmanager

@@ -24,6 +24,10 @@ _MOST_MARGIN = 500_000
 def choose_engine(circuit: Circuit, noise: Noise, method: str) -> tuple[str, Engine]:
     """Return the name of the method to use, and its engine."""
     encodes = circuit.initial == "amplitude"
+    if encodes and circuit.n_inputs > circuit.n_amplitudes:
+        raise UsageError(
+            f"the circuit reads Input({circuit.n_inputs - 1}), beyond its {circuit.n_amplitudes} amplitudes."
+        )
     if noise and (encodes or method == "statevector"):
         other = "amplitude encoding, which needs the state vector" if encodes else "method='statevector'"
         raise UsageError(f"noise needs contraction, so it cannot be combined with {other}.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal.circuits.circuit import Circuit
 from qmal.errors import QmalError
 from qmal.models.encoders.components import principal_components
 from qmal.models.encoders.transform import Transform
@@ -69,13 +70,13 @@ def pca_encoder(examples: Examples, n_outputs: int, transform: Transform | None 
     return Encoder(kind="pca", transform=transform, weights=scale[:, None] * axes, bias=-(mean + centre * scale) @ axes)
 
 
-def amplitude_encoder(examples: Examples, n_qubits: int, transform: Transform | None) -> Encoder:
+def amplitude_encoder(examples: Examples, circuit: Circuit, transform: Transform | None) -> Encoder:
     """Return one constant amplitude, then as many principal components as fit.
 
     A state forgets its vector's length and sign. The constant, of the rows' typical length, keeps both.
     """
     n_features = examples.rows.n_columns if transform is None else transform.n_features
-    components = pca_encoder(examples, min(2**n_qubits - 1, n_features), transform)
+    components = pca_encoder(examples, max(min(circuit.n_amplitudes - 1, n_features), circuit.n_inputs - 1), transform)
     lengths = np.linalg.norm(components(examples.rows.sample(_SPREAD_ROWS).block()), axis=1)
     weights = np.pad(components.weights, [(0, 0), (1, 0)])
     return Encoder(

@@ -51,8 +51,7 @@ def sparse_features(
     for c in range(len(columns)):
         position[columns[c]] = c
     always, n_rows, room = np.flatnonzero(median), len(row_starts) - 1, 0
-    for c in always:
-        room += n_rows * n_outputs[c]
+    room += n_rows * n_outputs[always].sum()
     for cell in cells:
         room += n_outputs[position[cell]] if position[cell] >= 0 else 0
     data, indices, indptr = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(n_rows + 1, np.int32)
@@ -62,7 +61,7 @@ def sparse_features(
         while stored < row_starts[row + 1] or due < len(always):
             c = position[cells[stored]] if stored < row_starts[row + 1] else len(columns)
             if due < len(always) and always[due] < c:
-                c, x = always[due], 0.0
+                c, x = int(always[due]), 0.0
             else:
                 x = numbers[stored]
                 stored += 1

@@ -23,6 +23,8 @@ from qmal.threads import spans
 MAX_COLUMNS = 8192
 _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 1 << 23, 2048
 _N_QUANTILES = 32
+# Values closer than this count as one, since dividing by their difference would overflow.
+_TINY = 1e-30
 _MOST_RAMPS, _RAMPS_IN_ALL = 8, 2048
 
 Values = NDArray[np.float64]
@@ -66,7 +68,7 @@ class Transform(Part):
         for c, sample in samples.items():
             knots[c] = _knots(sample, ends[c], median[c])
             tables[c] = _features(sample, knots[c], n_ramps)
-        values = [(table - _at(*where, table)).ravel() for *where, table in zip(median, knots, tables, strict=True)]
+        values = [(table - _at(x, own, table)).ravel() for x, own, table in zip(median, knots, tables, strict=True)]
         return cls(
             n_columns=rows.n_columns,
             columns=used,
@@ -103,7 +105,7 @@ class Transform(Part):
 
 
 def _choose_columns(rows: Rows, known: Columns, notes: list[str]) -> NDArray[np.intp]:
-    used = np.flatnonzero(known.high > known.low)
+    used = np.flatnonzero(known.high - known.low > _TINY)
     if len(used) > MAX_COLUMNS:
         notes.append(f"The model reads the {MAX_COLUMNS:,} most often non-zero of {len(used):,} varying columns.")
         counts = sum(rows.map(lambda block: (block != 0).sum(axis=0)), np.zeros(rows.n_columns))
@@ -125,7 +127,7 @@ def _samples_of_non_flags(rows: Rows, used: NDArray[np.intp], ends: Values) -> d
 
 def _unit(sample: Values) -> float:
     """Return where the logarithm turns linear: among the column's small values, so that its unit is immaterial."""
-    return max(float(np.quantile(np.abs(sample[sample != 0]), 0.1)), 1e-30)
+    return max(float(np.quantile(np.abs(sample[sample != 0]), 0.1)), _TINY)
 
 
 def _knots(sample: Values, ends: Values, median: float) -> Values:
@@ -134,12 +136,13 @@ def _knots(sample: Values, ends: Values, median: float) -> Values:
     unit = _unit(sample)
     low, high = np.arcsinh(ends / unit)
     steps = unit * np.sinh(np.linspace(low, high, _N_QUANTILES // 2)[1:-1])
-    return np.unique(np.concatenate([ends, [median], quantiles, np.clip(steps, ends[0], ends[1])]))
+    knots = np.unique(np.concatenate([ends, [median], quantiles, np.clip(steps, ends[0], ends[1])]))
+    return knots[np.diff(knots, prepend=-np.inf) > _TINY**2]
 
 
 def _features(sample: Values, knots: Values, n_ramps: int) -> Values:
     """Return each feature's value at each knot, shape (n_knots, n_features)."""
-    distinct, first, counts = np.unique(sample, return_index=True, return_counts=True)
+    distinct, first, counts = np.unique(sample * (np.abs(sample) > _TINY**2), return_index=True, return_counts=True)
     rank = np.interp(knots, distinct, (first + counts / 2) / len(sample))
     features = []
     for curve in rank, np.arcsinh(knots / _unit(sample)):

@@ -110,6 +110,17 @@ def _schedule(name: str, elapsed: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.minimum(0.1 + elapsed / 0.03, 1) * (1 + np.cos(np.pi * elapsed)) / 2
 
 
+def core_rate(network: Network, settings: Settings) -> float:
+    """Return the core's learning rate.
+
+    Adam moves all of a dense unit's weights at once, where a wire has about eight. Behind a learned map, the full
+    rate would only unsettle the classical twin and flatter the circuit.
+    """
+    if network.core.kind == "dense" and network.encoder.kind == "learned":
+        return settings.learning_rate * min(1, 8 / network.encoder.n_outputs)
+    return settings.learning_rate
+
+
 def _learner(start: Network, examples: Examples, settings: Settings) -> Learner:
     def group(values: NDArray[np.floating], rate: float, weight_decay: float) -> Group:
         state = aligned_empty(4 * values.size, values.ravel()).reshape(4, -1)
@@ -123,7 +134,7 @@ def _learner(start: Network, examples: Examples, settings: Settings) -> Learner:
     head_rate = settings.learning_rate * settings.trains_head
     return Learner(
         # An angle is periodic, so shrinking it means nothing. The classical twin's layer decays like the head.
-        group(start.core.weights, settings.learning_rate, settings.weight_decay * (start.core.kind == "dense")),
+        group(start.core.weights, core_rate(start, settings), settings.weight_decay * (start.core.kind == "dense")),
         group(np.column_stack([start.head_weights, start.head_bias]), head_rate, settings.weight_decay),
         group(padded, settings.map_learning_rate, settings.weight_decay),
         examples.class_weights,

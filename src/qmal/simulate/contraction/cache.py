@@ -26,7 +26,7 @@ def cached_plan(circuit: Circuit, noise: Noise, budget: int = MAX_PRODUCTS) -> T
         return plan_contraction(circuit, noise, budget)
     identity = repr((_planner_digest(), circuit.n_qubits, circuit.operations, circuit.measured, noise, budget))
     path = cache_folder() / "plans" / f"{hashlib.sha256(identity.encode()).hexdigest()}.npz"
-    with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), path.open("rb") as stored:
+    with suppress(OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile), path.open("rb") as stored:
         arrays = np.load(stored)
         return Tape(Leaves(*arrays["leaves"].tolist()), *(arrays[name] for name in Tape._fields[1:]))
     tape = plan_contraction(circuit, noise, budget)
