@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from qmal.data import Dataset, read_data
     from qmal.errors import QmalError
     from qmal.evaluate.comparison import compare
+    from qmal.evaluate.reproduction.papers import reproduce
     from qmal.evaluate.robustness.study import robustness
+    from qmal.evaluate.study import study
     from qmal.features.extraction import extract
     from qmal.interop.openqasm import read_qasm
     from qmal.interop.pennylane import from_pennylane
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from qmal.models.export import export_model, predict_proba_qiskit
     from qmal.models.file import load, save
     from qmal.models.presets import make_model
+    from qmal.report.output import write_report
     from qmal.report.scanning import scan
     from qmal.simulate.fidelity import fidelity_kernel
     from qmal.simulate.simulator import Simulator
@@ -52,9 +55,12 @@ _HOMES = {
     "predict_proba_qiskit": "qmal.models.export",
     "read_data": "qmal.data",
     "read_qasm": "qmal.interop.openqasm",
+    "reproduce": "qmal.evaluate.reproduction.papers",
     "robustness": "qmal.evaluate.robustness.study",
     "save": "qmal.models.file",
     "scan": "qmal.report.scanning",
+    "study": "qmal.evaluate.study",
+    "write_report": "qmal.report.output",
 }
 
 __all__ = [
@@ -82,9 +88,12 @@ __all__ = [
     "predict_proba_qiskit",
     "read_data",
     "read_qasm",
+    "reproduce",
     "robustness",
     "save",
     "scan",
+    "study",
+    "write_report",
 ]
 
 

@@ -71,7 +71,7 @@ def test_inspect_tells_models_from_data(cli, trained):
 def test_compare_prints_and_stores_one_result(cli, trained):
     done = cli("compare", "train.csv", "--models", "qcnn-paper", "--seeds", 2, "--out", "a/b")
     stored = json.loads((trained / "a/b/results.json").read_text())["models"][0]["summary"]["accuracy"]
-    (line,) = (line for line in done.out.splitlines() if line.startswith("qcnn-paper"))
+    line = next(line for line in done.out.splitlines() if line.startswith("qcnn-paper  "))
     assert line.split()[1:3] == [f"{100 * stored['mean']:.1f}", f"±{100 * stored['std']:.1f}"]
     assert "majority" in done.out and done.err == ""
 
@@ -79,7 +79,11 @@ def test_compare_prints_and_stores_one_result(cli, trained):
 def test_every_output_on_the_demo_says_that_it_is_synthetic(cli, tmp_path):
     model = tmp_path / "m.qmal"
     commands = [["train", "demo", "--model", "logistic", "--out", model], ["inspect", model], ["inspect", "demo"]]
-    commands += [["predict", model, "demo"], ["evaluate", model, "demo"], ["compare", "demo", "--models", "majority"]]
+    commands += [
+        ["predict", model, "demo"],
+        ["evaluate", model, "demo"],
+        ["compare", "demo", "--models", "majority", "--no-controls"],
+    ]
     for command in commands:
         assert "synthetic" in cli(*command).out
         assert '"synthetic": true' in cli(*command, "--json").out
@@ -106,6 +110,8 @@ def test_labels_stay_text(cli, tmp_path):
         ("train absent.csv --out m.qmal", 1, "absent.csv is no file"),
         ("train train.csv --out absent/m.qmal", 1, "does not exist"),
         ("train train.csv --out train.csv", 1, "this command reads it"),
+        ("train . --out new.csv", 1, "this command reads it"),
+        ("predict m.qmal . --out new.csv", 1, "this command reads it"),
         ("predict m.qmal new.csv --out m.qmal", 1, "this command reads it"),
         ("predict m.qmal narrow.csv --out new.csv", 1, '"size"'),
         ("predict cut.qmal train.csv --out new.csv", 1, "cut short"),

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from sklearn import metrics
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from tables import programs, small_model
 
 import qmal
 from qmal import QmalError
-from qmal.data import split_data
+from qmal.data import Split, split_data
 
 
 @pytest.fixture
@@ -35,9 +36,31 @@ def test_each_run_is_the_model_fitted_by_hand(data):
         ({"models": []}, "no models"),
         ({"models": {"x": object()}}, "scikit-learn classifier"),
         ({"seeds": 0}, "seeds must be"),
+        ({"settings": {"qubits": [4]}}, "has a setting"),
+        ({"settings": {"epochs": 4}}, "needs a list"),
+        ({"models": "qmlp", "settings": {"epochs": [0]}, "seeds": 1}, "epochs must be"),
+        ({"malware_share": 1}, "malware_share must be"),
         ({"data": np.zeros((3, 3))}, "data must be"),
     ],
 )
 def test_bad_calls_are_named(data, options, message):
     with pytest.raises(QmalError, match=message):
         qmal.compare(**{"data": data, **options})
+
+
+def test_periods_and_classes_are_scikit_learns():
+    split = split_data(qmal.read_data("demo", top_classes=4))
+    result = qmal.compare(split, "tree", seeds=1, controls=False)
+    truth, months = split.test.y, split.test.time.astype("datetime64[M]").astype(str)
+    called = qmal.make_model("tree", random_state=0).fit_data(split.train).predict(split.test.X)
+    scores = {m: metrics.f1_score(truth[months == m], called[months == m], average="macro") for m in sorted({*months})}
+    (run,) = result["tree"].runs
+    assert run.periods == pytest.approx(scores)
+    assert run.area_under_time == pytest.approx(np.trapezoid(list(scores.values())) / (len(scores) - 1))
+    np.testing.assert_array_equal(result["tree"].confusion, metrics.confusion_matrix(truth, called))
+    assert result["tree"].class_recall == pytest.approx(metrics.recall_score(truth, called, average=None))
+    assert type(result).model_validate_json(result.model_dump_json()) == result
+
+
+def test_a_training_score_gets_no_verdict(data):
+    assert qmal.compare(Split(data, data, "itself"), "tree", seeds=2).verdict == ()

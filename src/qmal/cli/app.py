@@ -17,8 +17,10 @@ from qmal.cli.export import export
 from qmal.cli.extract import extract
 from qmal.cli.inspect import inspect
 from qmal.cli.predict import predict
+from qmal.cli.reproduce import reproduce
 from qmal.cli.robustness import robustness
 from qmal.cli.scan import scan
+from qmal.cli.study import study
 from qmal.cli.train import train
 from qmal.errors import QmalError, UsageError
 
@@ -47,7 +49,7 @@ def _qmal(
     """Train quantum classifiers on malware features, and compare them with classical ones."""
 
 
-for _command in compare, train, predict, evaluate, robustness, inspect, export, extract, scan:
+for _command in compare, study, reproduce, train, predict, evaluate, robustness, inspect, export, extract, scan:
     app.command()(_command)
 app.add_typer(data_app, name="data")
 

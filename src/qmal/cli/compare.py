@@ -1,6 +1,5 @@
 """`qmal compare`: the main job."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,38 +7,45 @@ import typer
 from qmal.cli.console import JsonFlag, progress_bars
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import SeedOption
+from qmal.cli.result_options import (
+    MODELS_HELP,
+    GridOption,
+    OutOption,
+    SchedulerOption,
+    SeedsOption,
+    ShareOption,
+    deliver,
+    parse_grid,
+    prepare,
+)
 from qmal.data.task import Task
-from qmal.files import atomic_write, check_writable
-from qmal.models.presets import DEFAULT_MODELS, PRESETS
+from qmal.models.presets import DEFAULT_MODELS
 
 
 @with_data_options
 def compare(
     data: DataArgument,
     *,
-    models: Annotated[
-        str, typer.Option(metavar="A,B", help=f"The models to train: .qasm files, or {', '.join(PRESETS)}.")
-    ] = ",".join(DEFAULT_MODELS),
-    seeds: Annotated[int, typer.Option(min=1, metavar="N", help="How many times to train each.")] = 3,
+    models: Annotated[str, typer.Option(metavar="A,B", help=MODELS_HELP)] = ",".join(DEFAULT_MODELS),
+    settings: GridOption = None,
+    seeds: SeedsOption = 3,
     seed: SeedOption = 0,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write DIR/results.json.")] = None,
+    controls: Annotated[bool, typer.Option(help="Also train the twins and the baselines, for a verdict.")] = True,
+    malware_share: ShareOption = 0.01,
+    out: OutOption = None,
+    scheduler: SchedulerOption = None,
     as_json: JsonFlag = False,
     task: Task,
     test: str | None,
 ) -> None:
-    """Train models on one part of DATA and score them on the other, beside the baselines."""
+    """Train models on one part of DATA, score them on the other, and say whether the quantum part helped."""
     from qmal.data import read_split
-    from qmal.evaluate import comparison
-    from qmal.report.terminal import result_text
+    from qmal.evaluate.comparison import compare_entries, seed_range
+    from qmal.evaluate.lineup import line_up
+    from qmal.evaluate.runs import open_runner
 
-    estimators = comparison.choose_models(models)
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-        check_writable(out / "results.json")
-    with progress_bars():
-        result = comparison.compare(read_split(data, task, test), estimators, seeds=seeds, seed=seed)
-    document = result.model_dump_json(indent=2)
-    if out:
-        with atomic_write(out / "results.json") as file:
-            file.write(f"{document}\n".encode())
-    print(document if as_json else result_text(result))
+    entries, seed_list = line_up(models, parse_grid(settings), controls=controls), seed_range(seed, seeds)
+    prepare(out, [data, test])
+    with progress_bars(), open_runner(out, scheduler) as runner:
+        result = compare_entries(read_split(data, task, test), entries, seed_list, runner, malware_share)
+    deliver(result, out, as_json, "some runs failed. The result names them." if result.failures else None)

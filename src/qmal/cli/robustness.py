@@ -8,6 +8,7 @@ import typer
 from qmal.cli.console import JsonFlag, progress_bars
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import ModelArgument, SeedOption, parse_noise, read_for
+from qmal.cli.result_options import OutOption, deliver, prepare
 from qmal.data.task import Task
 from qmal.errors import UsageError
 
@@ -37,6 +38,7 @@ def robustness(
     noise: Annotated[str | None, _option("RATES", "A whole device, such as depolarizing=0.01,readout=0.02.")] = None,
     max_rows: Annotated[int | None, _option("N", "Score a random sample of at most this many rows.")] = None,
     seed: SeedOption = 0,
+    out: OutOption = None,
     as_json: JsonFlag = False,
     task: Task,
 ) -> None:
@@ -44,8 +46,6 @@ def robustness(
     from qmal.evaluate.robustness.options import Options
     from qmal.evaluate.robustness.study import Study
     from qmal.models.file import load
-    from qmal.report.robustness import robustness_page
-    from qmal.report.terminal import page_text
 
     given = {
         "parts": _listed("parts", parts, str, "random,hardware"),
@@ -63,10 +63,11 @@ def robustness(
         "max_rows": max_rows,
         "seed": seed,
     }
+    prepare(out, [model, data])
     with progress_bars():
         study = Study(load(model), **{name: value for name, value in given.items() if value is not None})
         result = study.run(read_for(study.model, data, task, labelled=True))
-    print(result.model_dump_json(indent=2) if as_json else page_text(robustness_page(result)))
+    deliver(result, out, as_json)
 
 
 def _listed(option: str, text: str | None, convert: Callable[[str], Any], example: str) -> list[Any] | None:

@@ -1,95 +1,103 @@
-"""Trains several models on one split, with several seeds each, beside the baselines."""
+"""Trains several models on one split, with several seeds each, beside their controls and the baselines."""
 
 import os
-import time
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from sklearn.base import clone, is_classifier
 
-from qmal import checks, progress
+from qmal import checks
 from qmal.data import Dataset, Split, read_data, row_hashes, split_data
-from qmal.errors import UsageError
-from qmal.evaluate.result import ModelResult, Result, Run
-from qmal.evaluate.scoring import predictions_of, score_run
+from qmal.errors import QmalError, UsageError
+from qmal.evaluate.judging import judge
+from qmal.evaluate.lineup import Entry, Grid, Models, line_up
+from qmal.evaluate.metrics import MALWARE_SHARE
+from qmal.evaluate.provenance import data_digest, digest
+from qmal.evaluate.result import Failure, Result
+from qmal.evaluate.runs import Order, Runner, Tables, open_runner
+from qmal.evaluate.scoring import Exam, Outcome
 from qmal.files import StrPath
-from qmal.models.circuit_classifier import CircuitClassifier
-from qmal.models.classifier import Classifier
-from qmal.models.presets import DEFAULT_MODELS, make_model
-from qmal.threads import map_threads
+from qmal.models.presets import DEFAULT_MODELS
 
-BASELINES = ("majority", "logistic")
-
-Models = str | Iterable[str] | Mapping[str, Any]
+Data = Dataset | Split | StrPath
 
 
 def compare(
-    data: Dataset | Split | StrPath, models: Models = DEFAULT_MODELS, *, seeds: int = 3, seed: int = 0
+    data: Data,
+    models: Models = DEFAULT_MODELS,
+    *,
+    settings: Grid | None = None,
+    seeds: int = 3,
+    seed: int = 0,
+    controls: bool = True,
+    malware_share: float = MALWARE_SHARE,
+    out: StrPath | None = None,
+    scheduler: str | None = None,
 ) -> Result:
-    """Train each model `seeds` times, from `seed` up, and score it on the test part of `data`.
+    """Train each model `seeds` times, from `seed` up, score it on the test part of `data`, and give a verdict.
 
-    `models` is a list of names, or maps your own names to names or to any scikit-learn classifiers. The
-    baselines `majority` and `logistic` are added.
+    `models` is a list of names, or maps your own names to names or to any scikit-learn classifiers. `settings` maps
+    settings to the values to try. `controls` adds each quantum model's controls, and the baselines. Runs are saved
+    in the folder `out`, and found there again. `scheduler` is the address of a Dask cluster.
     """
-    estimators = choose_models(models)
-    seed_list = range(checks.whole_number("seed", seed), seed + checks.whole_number("seeds", seeds, 1, 1000))
-    split = _as_split(data)
+    entries, seed_list = line_up(models, settings, controls=controls), seed_range(seed, seeds)
+    with open_runner(out, scheduler) as runner:
+        return compare_entries(as_split(data), entries, seed_list, runner, malware_share)
+
+
+def compare_entries(
+    split: Split,
+    entries: Sequence[Entry],
+    seeds: range,
+    runner: Runner,
+    malware_share: float = MALWARE_SHARE,
+    n_data_sets: int = 1,
+) -> Result:
+    """A failed run is recorded. Only if none of the models asked for has a run is the first error raised."""
     seen = np.isin(row_hashes(split.test.X), row_hashes(split.train.X))
-    jobs = [(name, s) for name, model in estimators.items() for s in (seed_list if _is_random(model) else [seed])]
-    if any(isinstance(model, CircuitClassifier) for model in estimators.values()):
-        _load_kernels()
+    exam = Exam.of(split.test, seen, np.unique(split.train.y), malware_share)
+    data_hash = digest(data_digest(split.train), data_digest(split.test))
+    orders: dict[str, Order] = {}
+    keys: dict[Entry, list[str]] = {entry: [] for entry in entries}
+    for entry in entries:
+        for seed in seeds if entry.random else seeds[:1]:
+            order = Order(entry.seeded(seed), seed)
+            orders[key := order.key(entry.name, digest(data_hash, exam.malware_share))] = order
+            keys[entry].append(key)
+    done = runner.run(orders, Tables(split.train, exam))
 
-    def run(job: tuple[str, int]) -> tuple[Run, tuple[str, ...]]:
-        model = clone(estimators[job[0]])
-        model.set_params(**dict.fromkeys(_seed_settings(model), job[1]))
-        start = time.perf_counter()
-        if isinstance(model, Classifier):
-            model.fit_data(split.train)
-        else:
-            model.fit(split.train.X, split.train.y)
-        seconds = time.perf_counter() - start
-        scored = score_run(predictions_of(model, split.test), split.test, seen, job[1], seconds)
-        advance(1)
-        return scored, model.notes_ if isinstance(model, Classifier) else ()
-
-    with progress.task("Runs", len(jobs)) as advance:
-        done = list(zip(jobs, map_threads(run, jobs), strict=True))
-    results = []
-    for name in estimators:
-        runs, notes = zip(*(outcome for job, outcome in done if job[0] == name), strict=True)
-        results.append(ModelResult(name=name, runs=runs, notes=notes[0]))
-    return Result(
+    errors = [(e, key, error) for e in entries for key in keys[e] if isinstance(error := done[key], Exception)]
+    outcomes = {e.name: own for e in entries if (own := [o for key in keys[e] if isinstance(o := done[key], Outcome)])}
+    asked = [entry for entry in entries if entry.role == "model"] or entries
+    if not any(entry.name in outcomes for entry in asked):
+        raise next(error for entry, _, error in errors if entry in asked)
+    resampled = exam.resample(outcomes)
+    results = {
+        entry.name: exam.gather(entry.name, entry.role, entry.model, outcomes[entry.name], resampled)
+        for entry in entries
+        if entry.name in outcomes
+    }
+    return exam.result(
         data=split.train.name,
+        data_hash=data_hash,
         synthetic=split.train.synthetic,
         split=split.description,
         n_training_rows=len(split.train),
-        n_test_rows=len(split.test),
-        n_seen_rows=int(seen.sum()),
-        classes=np.unique(split.train.y).tolist(),
-        benign=split.test.benign,
-        models=tuple(results),
+        verdict=() if seen.all() else judge(entries, results, resampled, len(seen), n_data_sets),
+        models=tuple(results.values()),
+        failures=[Failure(model=e.name, seed=orders[key].seed, error=explained(error)) for e, key, error in errors],
         notes=split.notes,
     )
 
 
-def choose_models(models: Models) -> dict[str, Any]:
-    """Return the estimators to run by their names, baselines included."""
-    if isinstance(models, str):
-        models = [name.strip() for name in models.split(",") if name.strip()]
-    if not isinstance(models, Mapping):
-        models = {name if isinstance(name, str) else repr(name): name for name in models}
-    if not models:
-        raise UsageError("there are no models to compare. Name at least one.")
-    named = {**models, **{name: name for name in BASELINES if name not in models}}
-    estimators = {str(name): make_model(model) if isinstance(model, str) else model for name, model in named.items()}
-    for name, model in estimators.items():
-        if not (hasattr(model, "__sklearn_tags__") and is_classifier(model)):
-            raise UsageError(f"the model {name!r} must be a name or a scikit-learn classifier, got {model!r}.")
-    return estimators
+def seed_range(seed: int, seeds: int) -> range:
+    return range(checks.whole_number("seed", seed), seed + checks.whole_number("seeds", seeds, 1, 1000))
 
 
-def _as_split(data: Dataset | Split | StrPath) -> Split:
+def explained(error: Exception) -> str:
+    return str(error) if isinstance(error, QmalError) else f"{type(error).__name__}: {error}"
+
+
+def as_split(data: Data) -> Split:
     if isinstance(data, str | os.PathLike):
         data = read_data(data)
     if not isinstance(data, Dataset | Split):
@@ -97,19 +105,3 @@ def _as_split(data: Dataset | Split | StrPath) -> Split:
             f"data must be a path, a data set's name or the result of read_data, got a {type(data).__name__}."
         )
     return data if isinstance(data, Split) else split_data(data)
-
-
-def _seed_settings(model: Any) -> list[str]:
-    return [key for key in model.get_params() if key.split("__")[-1] == "random_state"]
-
-
-def _is_random(model: Any) -> bool:
-    return model.uses_seed if isinstance(model, Classifier) else bool(_seed_settings(model))
-
-
-def _load_kernels() -> None:
-    """Compile, or load, now: otherwise the first run's time to fit would include it."""
-    with progress.task("Preparing the kernels"):
-        CircuitClassifier(n_qubits=2, epochs=1, method="contraction", random_state=0).fit([[0], [1]], [0, 1]).predict(
-            [[0]]
-        )

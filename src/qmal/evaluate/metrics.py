@@ -1,4 +1,4 @@
-"""The seven metrics of a set of predictions."""
+"""The metrics of a set of predictions."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,50 +9,141 @@ from numpy.typing import NDArray
 from qmal.data.task import Label
 from qmal.evaluate.result import Metrics
 
+MALWARE_SHARE = 0.01
+_FEWEST_FALSE_ALARMS = 10
+_CALIBRATION_BINS = 15
+_ROC_RATES = 10 ** (np.arange(-40, 1) / 10)
+
+Floats = NDArray[np.float64]
+
 
 @dataclass(frozen=True)
 class Predictions:
     labels: NDArray[Any]
     classes: NDArray[Any]
-    scores: NDArray[np.float64] | None
+    scores: Floats | None
     """One column for each of `classes`; higher means likelier."""
 
     def take(self, rows: NDArray[np.bool_]) -> "Predictions":
         return Predictions(self.labels[rows], self.classes, None if self.scores is None else self.scores[rows])
 
 
-def measure(truth: NDArray[Any], predictions: Predictions, benign: Label | None) -> Metrics:
+def measure(
+    truth: NDArray[Any], predictions: Predictions, benign: Label | None, malware_share: float = MALWARE_SHARE
+) -> Metrics:
     """Averages are scikit-learn's macro averages, with 0 where a class was never predicted or never occurs."""
     labels, codes = np.unique(np.concatenate([truth, predictions.labels]), return_inverse=True)
     actual, called = codes.reshape(2, -1)
     hits, n_actual, n_called = (
         np.bincount(c, minlength=len(labels)) for c in (actual[actual == called], actual, called)
     )
-    is_benign, called_benign = (np.array([label == benign for label in labels.tolist()])[c] for c in (actual, called))
-    return Metrics(
-        accuracy=hits.sum() / len(truth),
-        precision=np.mean(hits / np.maximum(n_called, 1)),
-        recall=np.mean(hits / np.maximum(n_actual, 1)),
-        f1=np.mean(2 * hits / (n_actual + n_called)),
-        fpr=_mean(~called_benign[is_benign]),
-        fnr=None if benign is None else _mean(called_benign[~is_benign]),
-        roc_auc=_macro_auc(truth, predictions),
-    )
+    found: dict[str, Any] = {"fpr": None, "fnr": None, "roc_auc": None, **averages(hits, n_actual, n_called)}
+    found["harmonic_f1"] = _ratio(2 * found["precision"] * found["recall"], found["precision"] + found["recall"])
+    found["macro_fpr"] = np.mean(_ratio(n_called - hits, len(truth) - n_actual))
+    found["macro_fnr"] = 1 - found["recall"]
+    if benign is not None:
+        is_benign = np.array([label == benign for label in labels.tolist()])
+        found |= _alarms(~is_benign[actual], ~is_benign[called], malware_share)
+    if predictions.scores is not None:
+        found |= _from_scores(truth, predictions, benign)
+    return Metrics(**found)
 
 
-def _macro_auc(truth: NDArray[Any], predictions: Predictions) -> float | None:
-    """Average each class's area against the rest, over the classes that the rows hold."""
+def averages(hits: NDArray[Any], n_actual: NDArray[Any], n_called: NDArray[Any]) -> dict[str, Any]:
+    """Score counts whose last axis is the class, over the classes that occur or are called."""
+    n_classes = np.count_nonzero(n_actual + n_called, axis=-1)
+    return {
+        "accuracy": hits.sum(-1) / n_actual.sum(-1),
+        "precision": _ratio(hits, n_called).sum(-1) / n_classes,
+        "recall": _ratio(hits, n_actual).sum(-1) / n_classes,
+        "f1": _ratio(2 * hits, n_actual + n_called).sum(-1) / n_classes,
+    }
+
+
+def roc_curve(truth: NDArray[Any], predictions: Predictions, benign: Label | None) -> list[tuple[float, float]]:
+    """Return malware's curve against benign rows, or without those the mean of each class's against the rest."""
+    if not (contests := _detection(truth, predictions, benign) or _each_class(truth, predictions)):
+        return []
+    rates = _ROC_RATES[_ROC_RATES * min(len(others) for _, others in contests) >= 1]
+    detected = np.mean([_detected(*contest, rates) for contest in contests], axis=0)
+    return list(zip(rates.round(7).tolist(), detected.round(5).tolist(), strict=True))
+
+
+def _alarms(malware: NDArray[np.bool_], flagged: NDArray[np.bool_], share: float) -> dict[str, Any]:
+    fpr, fnr, caught = _mean(flagged[~malware]), _mean(~flagged[malware]), np.sum(malware & flagged)
+    found = {
+        "fpr": fpr,
+        "fnr": fnr,
+        "malware_precision": _ratio(caught, flagged.sum()),
+        "malware_recall": _ratio(caught, malware.sum()),
+        "malware_f1": _ratio(2 * caught, flagged.sum() + malware.sum()),
+    }
+    if fpr is not None and fnr is not None:
+        found["precision_at_share"] = _ratio(share * (1 - fnr), share * (1 - fnr) + (1 - share) * fpr)
+    return found
+
+
+def _from_scores(truth: NDArray[Any], predictions: Predictions, benign: Label | None) -> dict[str, Any]:
+    classes, detection = _each_class(truth, predictions), _detection(truth, predictions, benign)
+    found = {
+        "roc_auc": _mean([_roc_area(*contest) for contest in classes]),
+        "pr_auc": _mean([_average_precision(*contest) for contest in detection or classes]),
+        "calibration_error": _calibration_error(truth, predictions),
+    }
+    for name, rate in ("detection_at_1_percent", 0.01), ("detection_at_1_permille", 0.001):
+        if detection and rate * len(detection[0][1]) >= _FEWEST_FALSE_ALARMS:
+            found[name] = _detected(*detection[0], np.array([rate]))[0]
+    return found
+
+
+def _each_class(truth: NDArray[Any], predictions: Predictions) -> list[tuple[Floats, Floats]]:
+    """Return for each class that the rows hold the sorted scores of its own rows, and of the others."""
     if predictions.scores is None:
+        return []
+    columns = zip(predictions.classes, predictions.scores.T, strict=True)
+    return [contest for label, scores in columns for contest in _contest(truth == label, scores)]
+
+
+def _detection(truth: NDArray[Any], predictions: Predictions, benign: Label | None) -> list[tuple[Floats, Floats]]:
+    if predictions.scores is None or benign not in (classes := predictions.classes.tolist()):
+        return []
+    return _contest(truth != benign, -predictions.scores[:, classes.index(benign)])
+
+
+def _contest(own: NDArray[np.bool_], scores: Floats) -> list[tuple[Floats, Floats]]:
+    return [(np.sort(scores[own]), np.sort(scores[~own]))] if own.any() and not own.all() else []
+
+
+def _roc_area(own: Floats, others: Floats) -> float:
+    beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")
+    return float(beaten.mean() / (2 * len(others)))
+
+
+def _average_precision(own: Floats, others: Floats) -> float:
+    true, false = (len(scores) - np.searchsorted(scores, own, "left") for scores in (own, others))
+    return float(np.mean(true / (true + false)))
+
+
+def _detected(own: Floats, others: Floats, rates: Floats) -> Floats:
+    """The share of `own` above the lowest threshold that at most each rate of `others` exceeds."""
+    n_allowed = np.floor(rates * len(others) + 1e-9).astype(int)
+    thresholds = np.append(others[::-1], -np.inf)[n_allowed]
+    return 1 - np.searchsorted(own, thresholds, "right") / len(own)
+
+
+def _calibration_error(truth: NDArray[Any], predictions: Predictions) -> float | None:
+    """The expected gap between the likeliest class's probability and how often it is right."""
+    scores = predictions.scores
+    if scores is None or scores.min() < 0 or not np.allclose(scores.sum(axis=1), 1, atol=1e-4):
         return None
-    areas = []
-    for label, scores in zip(predictions.classes, predictions.scores.T, strict=True):
-        own = truth == label
-        if own.any() and not own.all():
-            others, mine = np.sort(scores[~own]), np.sort(scores[own])
-            beaten = np.searchsorted(others, mine, "left") + np.searchsorted(others, mine, "right")
-            areas.append(beaten.mean() / (2 * len(others)))
-    return _mean(np.array(areas))
+    confidence, right = scores.max(axis=1), predictions.classes[scores.argmax(axis=1)] == truth
+    bins = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(truth))
 
 
-def _mean(values: NDArray[Any]) -> float | None:
-    return float(values.mean()) if len(values) else None
+def _ratio(top: Any, bottom: Any) -> Any:
+    return top / np.where(bottom > 0, bottom, 1)
+
+
+def _mean(values: Any) -> float | None:
+    return float(np.mean(values)) if len(values) else None

@@ -1,35 +1,142 @@
 """Scores a fitted model on labelled rows, keeping those that it was trained on apart."""
 
-from typing import Any
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal import checks
+from qmal.circuits.circuit import Circuit
 from qmal.data.dataset import Dataset
-from qmal.evaluate.metrics import Predictions, measure
-from qmal.evaluate.result import ModelResult, Result, Run
+from qmal.data.hashes import row_hashes
+from qmal.evaluate.intervals import Resampled, units_of
+from qmal.evaluate.metrics import MALWARE_SHARE, Predictions, measure, roc_curve
+from qmal.evaluate.provenance import data_digest, settings_of
+from qmal.evaluate.result import ModelResult, Record, Result, Role, Run
 from qmal.models.classifier import Classifier
 from qmal.models.presets import nearest_preset
 
+_MOST_PERIODS = 72
+_MOST_CONFUSED_CLASSES = 128
+_MOST_DRAWN_WIRES, _MOST_DRAWN_GATES = 16, 1000
+_DRAWING_WIDTH = 10**9
 
-def evaluate(model: Classifier, data: Dataset, *, fpr: float | None = None) -> Result:
+
+class Outcome(Record):
+    """All that is kept of one fitted model."""
+
+    run: Run
+    called: list[int]
+    """For each test row, the position in `labels` of the label that it was given."""
+    structure: dict[str, Any]
+    drawing: str | None
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Exam:
+    """The test rows, and what scoring any model on them needs."""
+
+    data: Dataset
+    seen: NDArray[np.bool_]
+    classes: NDArray[Any]
+    labels: NDArray[Any]
+    malware_share: float
+
+    @classmethod
+    def of(cls, data: Dataset, seen: NDArray[np.bool_], classes: NDArray[Any], malware_share: float) -> Self:
+        share = checks.number("malware_share", malware_share, 0, 1, ends="()")
+        return cls(data, seen, classes, np.union1d(classes, data.y), share)
+
+    def score(self, model: Any, seed: int | None, fit_seconds: float | None, threshold: float | None = None) -> Outcome:
+        data, start = self.data, time.perf_counter()
+        predictions = predictions_of(model, data, threshold)
+        seconds = time.perf_counter() - start
+        metrics = unseen = measure(data.y, predictions, data.benign, self.malware_share)
+        if self.seen.any() and not self.seen.all():
+            unseen = measure(data.y[~self.seen], predictions.take(~self.seen), data.benign, self.malware_share)
+        periods, area = _over_time(data, predictions)
+        predictor = model.predictor_ if isinstance(model, Classifier) else None
+        run = Run(
+            seed=seed,
+            fit_seconds=fit_seconds,
+            score_seconds=seconds,
+            metrics=metrics,
+            unseen=None if self.seen.all() else unseen,
+            roc=tuple(roc_curve(data.y, predictions, data.benign)),
+            periods=periods,
+            area_under_time=area,
+            losses=tuple(getattr(predictor, "losses", ())),
+        )
+        return Outcome(
+            run=run,
+            called=np.searchsorted(self.labels, predictions.labels).tolist(),
+            structure=predictor.facts() if predictor else {},
+            drawing=_drawing(predictor),
+            notes=model.notes_ if predictor else (),
+        )
+
+    def resample(self, outcomes: Mapping[str, Sequence[Outcome]]) -> Resampled:
+        calls = {name: np.array([outcome.called for outcome in own]) for name, own in outcomes.items()}
+        return Resampled(self._truth(), units_of(row_hashes(self.data.X), self.data.groups), calls)
+
+    def gather(self, name: str, role: Role, model: Any, own: Sequence[Outcome], resampled: Resampled) -> ModelResult:
+        """Put one model's runs together."""
+        n_labels, truth = len(self.labels), np.tile(self._truth(), len(own))
+        called = np.concatenate([outcome.called for outcome in own])
+        hits, totals = (np.bincount(rows, minlength=n_labels) for rows in (truth[truth == called], truth))
+        confusion = []
+        if n_labels <= _MOST_CONFUSED_CLASSES:
+            confusion = np.bincount(truth * n_labels + called, minlength=n_labels**2).reshape(n_labels, -1).tolist()
+        return ModelResult(
+            name=name,
+            role=role,
+            settings=settings_of(model),
+            runs=tuple(outcome.run for outcome in own),
+            intervals=resampled.intervals(name),
+            class_recall=tuple(hit / total if total else None for hit, total in zip(hits, totals, strict=True)),
+            confusion=tuple(map(tuple, confusion)),
+            structure=own[0].structure,
+            drawing=own[0].drawing if role == "model" else None,
+            notes=own[0].notes,
+        )
+
+    def result(self, **fields: Any) -> Result:
+        return Result(
+            n_test_rows=len(self.data),
+            n_seen_rows=int(self.seen.sum()),
+            task={key: value for key, value in self.data.task.to_dict().items() if value not in (None, [], "")},
+            classes=self.classes.tolist(),
+            labels=self.labels.tolist(),
+            label_counts=np.bincount(self._truth(), minlength=len(self.labels)).tolist(),
+            benign=self.data.benign,
+            malware_share=self.malware_share,
+            **fields,
+        )
+
+    def _truth(self) -> NDArray[np.intp]:
+        return np.searchsorted(self.labels, self.data.y)
+
+
+def evaluate(
+    model: Classifier, data: Dataset, *, fpr: float | None = None, malware_share: float = MALWARE_SHARE
+) -> Result:
     """Score `model` on `data`, which must be in its columns and classes."""
     threshold = None if fpr is None else model.threshold(fpr)
-    seen = model.seen(data.X)
-    seed = model.random_state if isinstance(model.random_state, int) else None
-    run = score_run(predictions_of(model, data, threshold), data, seen, seed, None)
-    return Result(
+    exam, name = Exam.of(data, model.seen(data.X), model.classes_, malware_share), nearest_preset(model)[0]
+    outcomes = [exam.score(model, model.random_state if isinstance(model.random_state, int) else None, None, threshold)]
+    return exam.result(
         data=data.name,
+        data_hash=data_digest(data),
         synthetic=data.synthetic or model.synthetic_,
         split=None,
         n_training_rows=model.n_rows_,
-        n_test_rows=len(data),
-        n_seen_rows=int(seen.sum()),
-        classes=model.classes_.tolist(),
-        benign=data.benign,
         fpr_target=fpr,
         threshold=threshold,
-        models=(ModelResult(name=nearest_preset(model)[0], runs=(run,), notes=model.notes_),),
+        models=(exam.gather(name, "model", model, outcomes, exam.resample({name: outcomes})),),
         notes=data.notes,
     )
 
@@ -48,8 +155,32 @@ def predictions_of(model: Any, data: Dataset, threshold: float | None = None) ->
     return Predictions(np.asarray(model.predict(data.X)), model.classes_, scores)
 
 
-def score_run(
-    predictions: Predictions, data: Dataset, seen: NDArray[np.bool_], seed: int | None, fit_seconds: float | None
-) -> Run:
-    unseen = None if seen.all() else measure(data.y[~seen], predictions.take(~seen), data.benign)
-    return Run(seed=seed, fit_seconds=fit_seconds, metrics=measure(data.y, predictions, data.benign), unseen=unseen)
+def _over_time(data: Dataset, predictions: Predictions) -> tuple[dict[str, float], float | None]:
+    """Return the F1 of each month, else year or day, and the area under that curve as a share of a perfect one's."""
+    if data.time is None:
+        return {}, None
+    for unit in "MYD":
+        stamps = data.time.astype(f"datetime64[{unit}]")
+        periods = np.unique(stamps[~np.isnat(stamps)])
+        if 2 <= len(periods) <= _MOST_PERIODS:
+            calls = Predictions(predictions.labels, predictions.classes, None)
+            scores = [measure(data.y[stamps == period], calls.take(stamps == period), None).f1 for period in periods]
+            steps = periods.astype(np.int64)
+            return dict(zip(map(str, periods), scores, strict=True)), np.trapezoid(scores, steps) / np.ptp(steps)
+    return {}, None
+
+
+def _drawing(predictor: Any) -> str | None:
+    """Draw a network's circuit, or else a kernel's or a VQC's feature map."""
+    holder = getattr(predictor, "core", predictor)
+    circuit = getattr(holder, "circuit", None) or getattr(holder, "feature_map", None)
+    if not isinstance(circuit, Circuit):
+        return None
+    n_wires = circuit.n_qubits if circuit.n_qubits <= _MOST_DRAWN_WIRES else _MOST_DRAWN_WIRES // 2
+    gates = tuple(gate for gate in circuit.operations if max(gate.wires) < n_wires)
+    if len(gates) > _MOST_DRAWN_GATES:
+        return None
+    measured = tuple(wire for wire in circuit.measured if wire < n_wires)
+    part = f"The first {n_wires} of {circuit.n_qubits:,} wires, with the gates that stay among them.\n\n"
+    drawn = replace(circuit, n_qubits=n_wires, operations=gates, measured=measured).draw(_DRAWING_WIDTH)
+    return part * (n_wires < circuit.n_qubits) + drawn

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from qmal.evaluate.robustness.records import Curve, Point, Robustness, Setting
-from qmal.report.blocks import Cell, Number, Page, Section, Table
-from qmal.report.comparison import HEADINGS
+from qmal.report.blocks import Bar, Bars, Cell, Number, Page, Section, Table
+from qmal.report.comparison import HEADINGS, titled
 
 _KINDS = {"random": "Random noise", "worst-case": "Worst case", "hardware": "Quantum hardware"}
 _METRICS = "accuracy", "precision", "recall", "f1", "fnr"
@@ -29,10 +29,19 @@ def robustness_page(result: Robustness) -> Page:
             )
             for curve in curves[len(singles) :]
         ]
-        sections += [Section(title, tables)] * bool(tables)
+        charts = [_chart(curve, result.clean) for curve in curves[len(singles) :]]
+        sections += [Section(title, [*charts, *tables])] * bool(tables)
     sections += [Section("Assumptions", [" ".join(result.assumptions)])] * bool(result.assumptions)
-    title = f"{result.model} on {result.data}" + " (trained or tested on synthetic data)" * result.synthetic
+    title = titled(f"{result.model} on {result.data}", result.synthetic)
     return Page(title, lead, sections, alerts, result.notes)
+
+
+def _chart(curve: Curve, clean: Point) -> Bars:
+    bars = [Bar(_label(point.setting), _number(point, "accuracy")) for point in curve.points]
+    clean_bar = Bar("clean", _number(clean, "accuracy"), "baseline")
+    return Bars(
+        f"Accuracy by {curve.setting}", [clean_bar, *bars], f"{curve.description[:1].upper()}{curve.description[1:]}."
+    )
 
 
 def _table(title: str, setting: str, points: Mapping[str, Point], beside: Sequence[Curve] = ()) -> Table:

@@ -1,65 +1,38 @@
-"""A result as plain text."""
+"""A page as plain text: its sentences, and those of its tables that are marked brief."""
 
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 
-from qmal.evaluate.result import Result, Spread
+from qmal.evaluate.result import Finding
+from qmal.report.blocks import Block, Number, Page, Table, cell_text
 from qmal.text import printable
 
-_HEADINGS = {
-    "accuracy": "accuracy",
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "fpr": "FPR",
-    "fnr": "FNR",
-    "roc_auc": "ROC-AUC",
-    "fit_seconds": "fit (s)",
-}
+_WIDTH = 116
 
 
-def result_text(result: Result) -> str:
-    n_unseen = result.n_test_rows - result.n_seen_rows
-    name = (
-        result.data
-        + " (trained or tested on synthetic data)" * result.synthetic
-        + (f", {result.split}" if result.split else "")
-    )
-    lines = [
-        name,
-        f"{result.n_training_rows:,} training rows, {result.n_test_rows:,} test rows, {len(result.classes):,} classes",
-    ]
-    if result.threshold is not None:
-        lines.append(f"Flagged above {result.threshold:.6g}, for a false-alarm rate of {result.fpr_target:g}")
-    if not n_unseen:
-        title = "TRAINING SCORE, not a result: every test row equals a training row"
-    elif result.n_seen_rows:
-        share = result.n_seen_rows / result.n_test_rows
-        title = f"All test rows, of which {result.n_seen_rows:,} ({share:.1%}) equal a training row"
-    else:
-        title = "All test rows; none equals a training row"
-    lines += ["", title, *_table({model.name: model.summary for model in result.models})]
-    if result.n_seen_rows and n_unseen:
-        lines += ["", f"The {n_unseen:,} unseen test rows", *_table({m.name: m.unseen_summary for m in result.models})]
-    n_seeds = max(len(model.runs) for model in result.models)
-    spread = f" Mean ± standard deviation over {n_seeds} seeds." if n_seeds > 1 else ""
-    lines += ["", f"In percent; precision, recall, F1 and ROC-AUC are means over the classes.{spread}"]
-    lines += [f"note: {note}" for note in result.notes]
-    lines += [f"note on {model.name}: {note}" for model in result.models for note in model.notes]
-    return "\n".join(map(printable, lines))
+def page_text(page: Page) -> str:
+    lines = [page.title, *(line for text in page.lead for line in _wrapped(text)), *page.alerts]
+    lines += [line for section in page.sections for block in section.blocks for line in _lines(block)]
+    lines += [""] * bool(page.notes) + [f"note: {note}" for note in page.notes]
+    return "\n\n\n".join(["\n".join(map(printable, lines)), *map(page_text, page.parts)])
 
 
-def _table(models: Mapping[str, Mapping[str, Spread | None]]) -> list[str]:
-    keys = [key for key in _HEADINGS if any(summary.get(key) for summary in models.values())]
-    rows = [["model", *(_HEADINGS[key] for key in keys)]]
-    rows += [[printable(name), *(_cell(key, summary.get(key)) for key in keys)] for name, summary in models.items()]
-    return _aligned(rows)
+def _lines(block: Block) -> Iterator[str]:
+    if isinstance(block, str):
+        yield from ["", *_wrapped(block)]
+    elif isinstance(block, Finding):
+        yield from ["", f"Verdict on {block.model}: {block.headline}"]
+        yield from (f"  {line}" for sentence in block.sentences for line in _wrapped(sentence))
+    elif isinstance(block, Table) and block.brief:
+        rows = [
+            [f"{c.figure:>5} {c.doubt}".rstrip() if isinstance(c, Number) else c for c in row] for row in block.rows
+        ]
+        yield from ["", block.title, *_aligned([[printable(cell_text(c)) for c in r] for r in (block.header, *rows)])]
+        yield from _wrapped(block.caption)
 
 
-def _cell(key: str, spread: Spread | None) -> str:
-    if spread is None:
-        return "-"
-    unit = 1 if key == "fit_seconds" else 100
-    return f"{unit * spread.mean:5.1f}" + ("" if spread.std is None else f" ±{unit * spread.std:.1f}")
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(printable(text), _WIDTH, break_on_hyphens=False)
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:

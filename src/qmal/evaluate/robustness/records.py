@@ -3,7 +3,7 @@
 from typing import Literal
 
 from qmal.data.task import Label
-from qmal.evaluate.result import Metrics, Record
+from qmal.evaluate.result import Document, Metrics, Record
 
 Kind = Literal["random", "worst-case", "hardware"]
 Setting = int | float | tuple[int, int] | None
@@ -26,7 +26,7 @@ class Curve(Record):
     points: tuple[Point, ...]
 
 
-class Robustness(Record):
+class Robustness(Document):
     format: Literal["qmal-robustness"] = "qmal-robustness"
     version: Literal[1] = 1
     model: str

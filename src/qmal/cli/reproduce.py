@@ -1,0 +1,28 @@
+"""`qmal reproduce`: a paper's experiment, beside its published figures."""
+
+from typing import Annotated
+
+import typer
+
+from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.model_options import SeedOption
+from qmal.cli.result_options import OutOption, SchedulerOption, SeedsOption, deliver, prepare
+
+
+def reproduce(
+    paper: Annotated[str, typer.Argument(metavar="PAPER", help="qmlp-qcnn, ensemble or noise.")],
+    *,
+    seeds: SeedsOption = 3,
+    seed: SeedOption = 0,
+    out: OutOption = None,
+    scheduler: SchedulerOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a paper's experiment on the data that is present, and set our figures beside the published ones."""
+    from qmal.evaluate.reproduction import papers
+
+    prepare(out)
+    with progress_bars():
+        done = papers.reproduce(paper, seeds=seeds, seed=seed, out=out, scheduler=scheduler)
+    ran = any(cell.ran for cell in done.cells)
+    deliver(done, out, as_json, None if ran else "none of the paper's tasks ran. The table says what each needs.")

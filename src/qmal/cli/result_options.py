@@ -1,0 +1,61 @@
+"""What the commands that end in a report share: their options, and how they hand the result over."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from qmal.cli.console import tell
+from qmal.cli.train import _setting
+from qmal.models.presets import PRESETS
+
+if TYPE_CHECKING:
+    from qmal.evaluate.result import Document
+
+MODELS_HELP = f"The models to train: .qasm files, or {', '.join(PRESETS)}."
+SEEDS_HELP = "How many times to train each model."
+SHARE_HELP = "The share of malware at which to state the alarms' precision."
+
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write report.html, results.json and the tables there.")
+]
+SeedsOption = Annotated[int, typer.Option(min=1, metavar="N", help=SEEDS_HELP)]
+ShareOption = Annotated[float, typer.Option(metavar="SHARE", help=SHARE_HELP)]
+GridOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=A,B", help="Try a setting's values, such as n_qubits=8,16.")
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, and not on this machine's cores.")
+]
+
+
+def parse_grid(texts: list[str] | None) -> dict[str, list[Any]]:
+    """A repeated key adds values. Commas part values too, except in noise and where a value has brackets."""
+    grid: dict[str, list[Any]] = {}
+    for text in texts or []:
+        name, equals, values = text.partition("=")
+        whole = not equals or name.strip() == "noise" or any(bracket in values for bracket in "([{")
+        for key, value in map(_setting, [text] if whole else [f"{name}={value}" for value in values.split(",")]):
+            grid.setdefault(key, []).append(value)
+    return grid
+
+
+def prepare(out: Path | None, inputs: Iterable[Any] = ()) -> None:
+    from qmal.data.catalog import find_named
+    from qmal.report.output import prepare_folder
+
+    if out:
+        prepare_folder(out, [given for given in inputs if given and not find_named(given)])
+
+
+def deliver(document: "Document", out: Path | None, as_json: bool, failure: str | None = None) -> None:
+    """Store and print the document. With a `failure`, then end in status 1."""
+    from qmal.report.output import document_text, write_report
+
+    if out:
+        write_report(document, out)
+    print(document.model_dump_json(indent=2) if as_json else document_text(document))
+    if failure:
+        tell("error", failure)
+        raise typer.Exit(1)

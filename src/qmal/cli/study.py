@@ -1,0 +1,40 @@
+"""`qmal study`: a grid of data sets, models, settings and seeds."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.result_options import MODELS_HELP, SEEDS_HELP, GridOption, SchedulerOption, deliver, parse_grid, prepare
+from qmal.errors import UsageError
+
+
+def study(
+    plan: Annotated[Path | None, typer.Argument(metavar="[PLAN]", help="A TOML file. Options override it.")] = None,
+    *,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the runs are saved and the report is written.")],
+    data: Annotated[list[str] | None, typer.Option("--data", metavar="DATA", help="A data set. Repeat it.")] = None,
+    models: Annotated[str | None, typer.Option(metavar="A,B", help=MODELS_HELP)] = None,
+    settings: GridOption = None,
+    seeds: Annotated[int | None, typer.Option(min=1, metavar="N", help=SEEDS_HELP)] = None,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="The first seed.")] = None,
+    controls: Annotated[bool | None, typer.Option(help="Also train the twins and the baselines.")] = None,
+    scheduler: SchedulerOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Compare models on several data sets and under several settings. The same command resumes."""
+    from qmal.evaluate import study as studies
+
+    given = {"data": data, "models": models, "seeds": seeds, "seed": seed, "controls": controls}
+    arguments: dict[str, Any] = studies.read_plan(plan) if plan else {}
+    arguments |= {key: value for key, value in given.items() if value is not None}
+    arguments["settings"] = arguments.get("settings", {}) | parse_grid(settings)
+    if not arguments.get("data"):
+        raise UsageError("a study needs data. Pass --data, or a plan that lists some.")
+    sources = [item if isinstance(item, dict) else {"source": item} for item in arguments["data"]]
+    prepare(out, [source.get(key) for source in sources for key in ("source", "test")])
+    with progress_bars():
+        done = studies.study(**arguments, out=out, scheduler=scheduler)
+    failed = done.failures or any(result.failures for result in done.results.values())
+    deliver(done, out, as_json, "some runs failed. The same command tries them again." if failed else None)

@@ -1,0 +1,65 @@
+"""Carries out runs on a Dask cluster."""
+
+import pickle
+import secrets
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from qmal.errors import QmalError, UsageError
+from qmal.evaluate.provenance import versions
+from qmal.evaluate.runs import Order, Tables, carry_out
+from qmal.evaluate.scoring import Outcome
+from qmal.interop.extras import require
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: Any
+
+    def run(self, orders: Mapping[str, Order], tables: Tables) -> Iterator[tuple[str, Outcome | Exception]]:
+        """Yield each key with its outcome, as they end."""
+        from distributed import as_completed
+
+        batch = secrets.token_hex(8)
+        with warnings.catch_warnings():
+            # The tables are a task, and not scattered, so that the scheduler can restore them after any loss.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared = self.client.submit(pickle.loads, pickle.dumps(tables), key=f"tables-{batch}")
+        keys = {
+            self.client.submit(_on_worker, order, shared, versions(), key=("run-" + batch, key)): key
+            for key, order in orders.items()
+        }
+        for future in as_completed(list(keys)):
+            key = keys.pop(future)
+            try:
+                yield key, future.result()
+            except Exception as error:
+                if future.cancelled():
+                    raise QmalError("the scheduler was lost. Run the same command again to resume.") from None
+                yield key, error
+            future.release()
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Cluster]:
+    distributed = require("distributed", "--scheduler", "'qmal[dask]'")
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"cannot use the scheduler {address!r}, such as tcp://HOST:8786: {error}") from None
+    except (OSError, RuntimeError) as error:
+        raise QmalError(f"cannot reach the scheduler at {address}: {error}") from None
+    with client:
+        if not client.nthreads():
+            warnings.warn(f"the scheduler at {address} has no workers yet. Waiting for one.", stacklevel=1)
+        yield Cluster(client)
+
+
+def _on_worker(order: Order, tables: Tables, expected: dict[str, str]) -> Outcome | Exception:
+    for name, own in versions().items():
+        if own != expected.get(name):
+            return QmalError(f"a worker has {name} {own}, and this machine {expected.get(name)}. Install the same.")
+    return carry_out(order, tables)

@@ -1,0 +1,89 @@
+"""The verdict: whether the circuit helped, how the model stands to the baselines, and what simulating it cost."""
+
+from collections.abc import Mapping, Sequence
+
+from qmal.evaluate.intervals import Resampled
+from qmal.evaluate.lineup import Entry
+from qmal.evaluate.result import Difference, Finding, ModelResult, Standing
+
+# A device needs about this long for a hundred shots of one row, at a fast 100,000 shots a second.
+_DEVICE_SECONDS = 1e-3
+_VERBS = {"better": "is better than", "worse": "is worse than", "no difference shown": "shows no difference from"}
+
+
+def judge(
+    entries: Sequence[Entry], results: Mapping[str, ModelResult], resampled: Resampled, n_rows: int, n_data_sets: int
+) -> tuple[Finding, ...]:
+    """Return a finding for each model that ran and has something to stand against."""
+    baselines = [entry.name for entry in entries if entry.role == "baseline" and entry.name in results]
+    rivals = {
+        entry: [name for name in (*entry.controls, *baselines) if name in results]
+        for entry in entries
+        if entry.role == "model" and entry.name in results
+    }
+    n_comparisons = n_data_sets * sum(map(len, rivals.values()))
+    # One run of a model that depends on its seed says nothing of the next.
+    unsure = {e.name for e in entries if e.random and e.name in results and len(results[e.name].runs) < 2}
+
+    def difference(name: str, other: str) -> Difference:
+        mean, reach = resampled.difference(name, other, n_comparisons)
+        shown = abs(mean) > reach and not {name, other} & unsure
+        outcome: Standing = "no difference shown" if not shown else "better" if mean > 0 else "worse"
+        low, high = max(-1, mean - reach), min(1, mean + reach)
+        return Difference(model=name, other=other, mean=mean, low=low, high=high, outcome=outcome)
+
+    findings = []
+    for entry, others in rivals.items():
+        if not others:
+            continue
+        found = {other: difference(entry.name, other) for other in others}
+        controls = [found[name] for name in entry.controls if name in found]
+        sentences = [_sentence(each, entry.controls[each.other]) for each in controls]
+        best = min((found[name] for name in baselines), key=lambda each: each.mean, default=None)
+        if best:
+            sentences.append(_sentence(best, f"the best baseline, {best.other}"))
+        credited, headline = _headline(entry, controls, best)
+        if {entry.name, *entry.controls} & unsure:
+            headline = "One seed gives no verdict."
+            sentences.append("These intervals cover the test rows alone. Train with two seeds or more.")
+        sentences += _cost(results[entry.name], n_rows)
+        findings.append(
+            Finding(
+                model=entry.name,
+                credited=credited,
+                headline=headline,
+                sentences=tuple(sentences),
+                differences=tuple(found.values()),
+            )
+        )
+    return tuple(findings)
+
+
+def _headline(entry: Entry, controls: list[Difference], best: Difference | None) -> tuple[bool, str]:
+    outcomes = {each.outcome for each in controls}
+    if not entry.controls:
+        return False, f"It {_VERBS[best.outcome]} the best baseline." if best else ""
+    if len(controls) < len(entry.controls):
+        return False, "A control failed, so there is no verdict on the quantum part."
+    if outcomes == {"better"} and len(controls) == 2:
+        return True, "The circuit helped: the model beats both of its twins."
+    if outcomes == {"better"}:
+        return False, "It beats its classical control, but has no twins to show that the circuit is the cause."
+    if "worse" in outcomes:
+        return False, "The quantum part did not help: a control without it does better."
+    return False, "The quantum part was not shown to help."
+
+
+def _sentence(found: Difference, other: str) -> str:
+    mean, low, high = (f"{100 * value:+.2f}" for value in (found.mean, found.low, found.high))
+    return f"It {_VERBS[found.outcome]} {other}: {mean} points of macro F1 ({low} to {high})."
+
+
+def _cost(result: ModelResult, n_rows: int) -> list[str]:
+    if not (qubits := [value for key, value in result.structure.items() if key.split()[-1] == "qubits"]):
+        return []
+    seconds = sum(run.score_seconds for run in result.runs) / len(result.runs) / n_rows
+    cost = f"With its {max(qubits):,} qubits simulated exactly, it scores a row in {1e6 * seconds:,.1f} microseconds."
+    if seconds < _DEVICE_SECONDS:
+        return [f"{cost} That rules out a quantum speed-up for this circuit."]
+    return [f"{cost} A simulation shows no quantum speed-up, and at this cost does not rule one out."]

@@ -1,0 +1,199 @@
+"""Each paper's tasks, models and metric definitions, and when a cell counts as reproduced."""
+
+import csv
+import math
+from collections.abc import Callable, Iterator, Mapping
+from importlib.resources import files
+from types import MappingProxyType
+
+from qmal import checks
+from qmal.data import Split, Task, holdout_rows, read_split
+from qmal.data.catalog import NAMED_SETS
+from qmal.data.named import present_files
+from qmal.data.reading import read_data
+from qmal.errors import QmalError
+from qmal.evaluate.comparison import compare_entries, seed_range
+from qmal.evaluate.lineup import line_up
+from qmal.evaluate.reproduction.records import Cell, Figure, Reproduction, Status
+from qmal.evaluate.result import Metrics, Result, Spread, over_seeds
+from qmal.evaluate.robustness.study import robustness
+from qmal.evaluate.runs import Runner, open_runner
+from qmal.files import StrPath
+from qmal.models.presets import make_model
+from qmal.threads import map_threads
+
+Published = Mapping[tuple[str, str], Spread]
+"""By model and metric."""
+
+# Each maps a paper's name for a metric to the field of `Metrics` that has its definition.
+_MACRO = MappingProxyType(
+    {key: key for key in ("accuracy", "precision", "recall")}
+    | {"f1": "harmonic_f1", "fpr": "macro_fpr", "fnr": "macro_fnr", "roc_auc": "roc_auc"}
+)
+_OF_MALWARE = MappingProxyType({"accuracy": "accuracy"} | {k: f"malware_{k}" for k in ("precision", "recall", "f1")})
+
+# Data set, classes, and the paper's numbers of training and test rows.
+_LOPEZ_TASKS = (
+    ("apigraph", 2, 79_101, 58_485),
+    ("apigraph", 4, 75_485, 55_178),
+    ("apigraph", 14, 77_626, 56_990),
+    ("apigraph", 23, 78_235, 57_563),
+    ("az-domain", 2, 67_656, 68_330),
+    ("az-class", 4, 32_995, 4_000),
+    ("az-class", 14, 125_885, 13_988),
+    ("az-class", 23, 184_342, 20_482),
+    ("ember-domain", 2, 141_817, 75_006),
+    ("ember-class", 4, 89_281, 9_930),
+    ("ember-class", 14, 184_700, 20_464),
+    ("ember-class", 23, 220_412, 24_445),
+)
+_XIONG_MODELS = "ensemble,qsvm,vqc,qknn,qsvm-default,vqc-default,qknn-fidelity,ttn,mera,tree,stack"
+_XIONG_RESULT = ("accuracy", 0.945), ("precision", 0.989), ("f1", 0.9424)
+_AKTER_MODELS = "mlp", "mlp-pca", "qnn"
+
+
+def reproduce(
+    paper: str, *, seeds: int = 3, seed: int = 0, out: StrPath | None = None, scheduler: str | None = None
+) -> Reproduction:
+    """Run the experiment `"qmlp-qcnn"`, `"ensemble"` or `"noise"`, and set our figures beside the published ones."""
+    papers = {"qmlp-qcnn": _lopez, "ensemble": _xiong, "noise": _akter}
+    experiment, seed_list = papers[checks.one_of("the paper", paper, papers)], seed_range(seed, seeds)
+    with open_runner(out, scheduler) as runner:
+        return experiment(seed_list, runner)
+
+
+def _lopez(seeds: range, runner: Runner) -> Reproduction:
+    entries = line_up({"qmlp": "qmlp-paper", "qcnn": "qcnn-paper", "majority": "majority"}, controls=False)
+    table = list(csv.DictReader(files(__package__).joinpath("lopez_tables.csv").read_text("utf-8").splitlines()))
+
+    def cell(data: str, n_classes: int, *n_rows: int) -> Cell:
+        published = {
+            (row["model"], row["metric"]): Spread(mean=float(row["mean"]) / 100, std=float(row["std"]) / 100)
+            for row in table
+            if (row["data"], int(row["classes"])) == (data, n_classes)
+        }
+
+        def run(name: str) -> Cell:
+            split = read_split(data, Task(top_classes=n_classes if n_classes > 2 else None))
+            result = compare_entries(split, entries, seeds, runner)
+            figures = _figures(_runs(result), _MACRO, published)
+            status, reason = lopez_status(result, n_rows, figures)
+            return Cell(name=name, status=status, reason=reason, figures=figures, result=result)
+
+        return _attempt(f"{data}, {n_classes} classes", data, published, run)
+
+    return Reproduction(
+        paper="qmlp-qcnn",
+        citation="Lopez, Nowmi, Cadena and Rahman: Towards Quantum Machine Learning for Malicious Code Analysis, "
+        "arXiv 2508.19381.",
+        cells=tuple(cell(*task) for task in _LOPEZ_TASKS),
+        notes=(
+            "Metrics follow the paper: all but accuracy are means over the classes, FPR and FNR too, and F1 is the "
+            "harmonic mean of precision and recall. The models are qmlp-paper and qcnn-paper.",
+            "The authors' code reports the epoch with the best test accuracy, and we the last. Their API-Graph "
+            "checkpoints give their logged metrics only on a test set that includes the training years.",
+        ),
+    )
+
+
+def lopez_status(result: Result, n_rows: tuple[int, ...], figures: tuple[Figure, ...]) -> tuple[Status, str]:
+    """A cell is reproduced on the paper's rows, if each accuracy is within two standard deviations of the paper's."""
+    ours = result.n_training_rows, result.n_test_rows
+    if ours != n_rows or not (result.split or "").startswith("the paper's"):
+        rows = "{:,} training and {:,} test rows, where the paper has {:,} and {:,}".format(*ours, *n_rows)
+        return "substitute", f"Not the paper's rows: {rows}. The split: {result.split}."
+    if result.failures:
+        return "differs", "These are the paper's rows, but a run failed."
+    for figure in figures:
+        if figure.metric == "accuracy" and (own := figure.ours) and (theirs := figure.published):
+            if abs(own.mean - theirs.mean) <= 2 * math.hypot(own.std or 0, theirs.std or 0):
+                continue
+            return "differs", "On the paper's rows, an accuracy is over two standard deviations from the published."
+    return "reproduced", "On the paper's rows, each accuracy is within two standard deviations of the published."
+
+
+def _xiong(seeds: range, runner: Runner) -> Reproduction:
+    entries = line_up(_XIONG_MODELS, controls=False)
+    published = {("ensemble", metric): Spread(mean=value, std=None) for metric, value in _XIONG_RESULT}
+
+    def cell(data: str, reason: str, published: Published) -> Cell:
+        def run(name: str) -> Cell:
+            rows = read_data(data)
+            held = holdout_rows(rows.X, rows.y, share=0.3)
+            split = Split(rows.take(~held), rows.take(held), "stratified 7:3, equal rows on one side")
+            result = compare_entries(split, entries, seeds, runner)
+            figures = _figures(_runs(result), _OF_MALWARE, published)
+            return Cell(name=name, status="substitute", reason=reason, figures=figures, result=result)
+
+        return _attempt(data, data, published, run)
+
+    return Reproduction(
+        paper="ensemble",
+        citation="Xiong et al.: A hybrid quantum ensemble learning model for malicious code detection, "
+        "Quantum Sci. Technol. 9 035021.",
+        cells=(
+            cell("datacon", "The paper's source, but our choice of files, features and 7:3 split.", published),
+            cell("clamp", "Another set of Windows files, split 7:3. The published figures are DataCon's.", published),
+        ),
+        notes=(
+            "Precision, recall and F1 count malware as the positive class, as the published figures imply.",
+            "stack, the ensemble's five classical learners under logistic regression, is not in the paper.",
+        ),
+    )
+
+
+def _akter(seeds: range, runner: Runner) -> Reproduction:
+    def run(name: str) -> Cell:
+        split = read_split("clamp", Task(drop=("packer_type",)))
+
+        def measured(job: tuple[str, int]) -> Iterator[tuple[str, Metrics]]:
+            model = make_model(job[0], random_state=job[1]).fit_data(split.train)
+            found = robustness(model, split.test, parts="random", seed=job[1], max_rows=len(split.test))
+            points = [("clean", found.clean)]
+            points += [("noise {} to {}".format(*point.setting), point) for point in found["integer"].points]  # type: ignore[misc]
+            points += [(f"{point.setting:.0%} of spread", point) for point in found["relative"].points]
+            return ((f"{job[0]}, {label}", point.metrics) for label, point in points)
+
+        runs: dict[str, list[Metrics]] = {}
+        for points in map_threads(measured, [(model, seed) for model in _AKTER_MODELS for seed in seeds]):
+            for label, metrics in points:
+                runs.setdefault(label, []).append(metrics)
+        reason = f"ClaMP's numeric columns, {len(split.train):,} training and {len(split.test):,} test rows."
+        return Cell(name=name, status="ran", reason=reason, figures=_figures(runs, _OF_MALWARE, {}))
+
+    return Reproduction(
+        paper="noise",
+        citation="Akter et al.: Exploring the Vulnerabilities of Machine Learning and Quantum Machine Learning to "
+        "Adversarial Attacks using a Malware Dataset, arXiv 2305.19593.",
+        cells=(_attempt("clamp", "clamp", {}, run),),
+        notes=(
+            "We have neither the paper's architectures, its size of noise nor its tables. So no figure is quoted as "
+            "its result, and nothing here counts as reproduced.",
+            "Integer noise is added to every cell of half the test rows. Noise in shares of each column's spread "
+            "changes every row. Precision, recall and F1 count malware as the positive class.",
+            "mlp reads all columns, as the paper's classical network does. mlp-pca reads qnn's 16 components.",
+        ),
+    )
+
+
+def _attempt(name: str, data: str, published: Published, run: Callable[[str], Cell]) -> Cell:
+    figures = tuple(Figure(model=m, metric=key, ours=None, published=value) for (m, key), value in published.items())
+    if not present_files(NAMED_SETS[data])[0]:
+        reason = f"Run `qmal data fetch {data}`, which downloads it or says how to get it."
+        return Cell(name=name, status="missing", reason=reason, figures=figures)
+    try:
+        return run(name)
+    except QmalError as error:
+        return Cell(name=name, status="failed", reason=str(error), figures=figures)
+
+
+def _runs(result: Result) -> dict[str, list[Metrics]]:
+    return {model.name: [run.metrics for run in model.runs] for model in result.models}
+
+
+def _figures(runs: Mapping[str, list[Metrics]], fields: Mapping[str, str], published: Published) -> tuple[Figure, ...]:
+    return tuple(
+        Figure(model=model, metric=metric, ours=over_seeds(own)[field], published=published.get((model, metric)))
+        for model, own in runs.items()
+        for metric, field in fields.items()
+    )

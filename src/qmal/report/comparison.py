@@ -1,0 +1,249 @@
+"""The layout of a comparison, an evaluation and a study."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+from types import MappingProxyType
+
+import numpy as np
+
+from qmal.evaluate.result import Difference, Finding, ModelResult, Result, Run, Spread
+from qmal.evaluate.study import Study
+from qmal.report.blocks import (
+    Bar,
+    Bars,
+    Block,
+    Cell,
+    Confusion,
+    Line,
+    Lines,
+    Listing,
+    Number,
+    Page,
+    Section,
+    Table,
+    some_ticks,
+)
+
+HEADINGS = MappingProxyType(
+    {
+        "accuracy": "accuracy",
+        "precision": "precision",
+        "recall": "recall",
+        "f1": "F1",
+        "fpr": "FPR",
+        "fnr": "FNR",
+        "roc_auc": "ROC-AUC",
+    }
+)
+_RESOURCES = "qubits", "circuit weights", "depth", "two-qubit gates"
+_WEIGHTS = "encoder weights", "layer weights", "head weights"
+
+
+def result_page(result: Result) -> Page:
+    sizes = f"{result.n_training_rows:,} training rows, {result.n_test_rows:,} test rows"
+    lead = [f"{sizes}, {len(result.classes):,} classes" + (f"; split: {result.split}" if result.split else "")]
+    if result.threshold is not None:
+        lead.append(f"Flagged above {result.threshold:.6g}, for a false-alarm rate of {result.fpr_target:g}")
+    alerts = [f"FAILED: {each.model}, seed {each.seed}: {each.error}" for each in result.failures]
+    if result.n_seen_rows == result.n_test_rows:
+        alerts.append("TRAINING SCORE, not a result: every test row equals a training row")
+    sections = {
+        "Verdict": _verdict(result),
+        "Scores": _scores(result),
+        "Curves": _curves(result),
+        "Classes": _classes(result),
+        "Circuits": circuit_blocks(result),
+        "Settings": _settings(result),
+    }
+    return Page(
+        title=titled(result.data, result.synthetic),
+        lead=lead,
+        alerts=alerts,
+        sections=[Section(title, own) for title, blocks in sections.items() if (own := list(blocks))],
+        notes=[*result.notes, *(f"{model.name}: {note}" for model in result.models for note in model.notes)],
+    )
+
+
+def study_page(study: Study) -> Page:
+    rows: list[list[Cell]] = [
+        [name, finding.model, Number.of(result[finding.model].summary["f1"]), finding.headline]
+        for name, result in study.results.items()
+        for finding in result.verdict
+    ]
+    caption = "The verdicts are corrected for all comparisons on all data sets."
+    return Page(
+        title="Study",
+        lead=[f"Data sets: {', '.join([*study.results, *study.failures])}"],
+        alerts=[f"FAILED: {name}: {error}" for name, error in study.failures.items()],
+        sections=[Section("Verdicts", [Table("Overview", ["data", "model", "F1", "verdict"], rows, caption, True)])]
+        * bool(rows),
+        parts=[replace(result_page(own), title=titled(name, own.synthetic)) for name, own in study.results.items()],
+    )
+
+
+def titled(name: str, synthetic: bool) -> str:
+    return name + " (trained or tested on synthetic data)" * synthetic
+
+
+def circuit_blocks(result: Result, *, brief: bool = False) -> Iterator[Block]:
+    rows: list[list[Cell]] = []
+    for model in result.models:
+        facts = model.structure
+        # An ensemble's facts start with each member's name.
+        for member in [key.removesuffix("qubits") for key in facts if key.split()[-1] == "qubits"] or [""]:
+            counts = [facts.get(member + key) for key in (*_RESOURCES, *_WEIGHTS)]
+            if member + "qubits" in facts or "layer weights" in facts:
+                cells = (None if count is None else Number(count, style=",.0f") for count in counts)
+                rows.append([f"{model.name} {member}".strip(), *cells])
+    if rows:
+        yield _filled(Table("Resources", ["model", *_RESOURCES, *_WEIGHTS], rows, brief=brief))
+    yield from (Listing(model.name, model.drawing, brief) for model in result.models if model.drawing)
+
+
+def _verdict(result: Result) -> Iterator[Block]:
+    yield from result.verdict
+    differences = [each for finding in result.verdict for each in finding.differences]
+    if not differences:
+        return
+    yield "The intervals cover the test rows and the seeds, and all hold at once with 95% confidence."
+    bars = [
+        Bar(f"{each.model} against {_short(each)}", _points(each), each.outcome.split()[0])
+        for finding in result.verdict
+        for each in _decisive(result, finding)
+    ]
+    caption = "In points of macro F1. An interval that crosses 0 shows no difference."
+    yield Bars("Each model against its controls and the best baseline", bars, caption, signed=True)
+    rows: list[list[Cell]] = [[each.model, _short(each), _points(each), each.outcome] for each in differences]
+    yield Table("All comparisons", ["model", "against", "difference in F1", "outcome"], rows, "In points of macro F1.")
+
+
+def _decisive(result: Result, finding: Finding) -> list[Difference]:
+    baselines = [each for each in finding.differences if result[each.other].role == "baseline"]
+    return [each for each in finding.differences if each not in baselines] + sorted(baselines, key=lambda d: d.mean)[:1]
+
+
+def _short(difference: Difference) -> str:
+    rest = difference.other.removeprefix(f"{difference.model} (")
+    return difference.other if rest == difference.other else rest.removesuffix(")")
+
+
+def _points(difference: Difference) -> Number:
+    return Number.between(difference.mean, (difference.low, difference.high), "+.2f")
+
+
+def _scores(result: Result) -> Iterator[Block]:
+    for key, title in (("f1", "Macro F1"), ("accuracy", "Accuracy")):
+        bars = [
+            Bar(model.name, Number.between(spread.mean, model.intervals[key]), model.role)
+            for model in result.models
+            if (spread := model.summary[key])
+        ]
+        yield Bars(title, bars, "In percent, with 95% intervals over the test rows and the seeds.")
+    n_seeds, n_unseen = max(len(model.runs) for model in result.models), result.n_test_rows - result.n_seen_rows
+    caption = "In percent; precision, recall, F1 and ROC-AUC are means over the classes."
+    caption += f" Mean ± standard deviation over {n_seeds} seeds." * (n_seeds > 1)
+    title = "All test rows; none equals a training row"
+    if result.n_seen_rows:
+        share = result.n_seen_rows / result.n_test_rows
+        title = f"All test rows, of which {result.n_seen_rows:,} ({share:.1%}) equal a training row"
+    summaries = {model.name: model.summary for model in result.models}
+    yield _metrics(title, summaries, HEADINGS, caption)
+    if result.n_seen_rows and n_unseen:
+        yield _metrics(
+            f"The {n_unseen:,} unseen test rows", {m.name: m.unseen_summary for m in result.models}, HEADINGS
+        )
+    more = {
+        "detection_at_1_percent": "TPR@1%",
+        "detection_at_1_permille": "TPR@0.1%",
+        "pr_auc": "PR-AUC",
+        "precision_at_share": f"precision@{100 * result.malware_share:g}%",
+        "calibration_error": "ECE",
+        "area_under_time": "AUT",
+        "fit_seconds": "fit (s)",
+        "score_seconds": "score (s)",
+    }
+    meanings = {
+        "detection_at_1_percent": "TPR@ is the malware detected at that false-alarm rate.",
+        "precision_at_share": "precision@ is that of the alarms, were that share of the rows malware.",
+        "calibration_error": "ECE is the expected calibration error.",
+        "area_under_time": "AUT is the area under F1 over time.",
+    }
+    caption = " ".join(text for key, text in meanings.items() if any(own[key] for own in summaries.values()))
+    yield _metrics("Detection, calibration and cost", summaries, more, caption)
+
+
+def _metrics(
+    title: str, summaries: Mapping[str, Mapping[str, Spread | None]], headings: Mapping[str, str], caption: str = ""
+) -> Table:
+    def cell(key: str, spread: Spread | None) -> Cell:
+        return Number(spread.mean, style=".2f") if spread and key.endswith("seconds") else Number.of(spread)
+
+    rows = [[name, *(cell(key, summary[key]) for key in headings)] for name, summary in summaries.items()]
+    return _filled(Table(title, ["model", *headings.values()], rows, caption, brief=True))
+
+
+def _filled(table: Table) -> Table:
+    kept = [number for number in range(len(table.header)) if any(row[number] is not None for row in table.rows)]
+    header, *rows = ([row[number] for number in kept] for row in (table.header, *table.rows))
+    return replace(table, header=[str(cell) for cell in header], rows=rows)
+
+
+def _curves(result: Result) -> Iterator[Block]:
+    if lines := _lines(result, lambda run: [(math.log10(rate), 100 * share) for rate, share in run.roc]):
+        ticks = [(power, f"{100 * 10.0**power:g}%") for power in range(-4, 1)]
+        against = "Malware against benign rows" if result.benign is not None else "Each class against the rest"
+        yield Lines("ROC", "false-alarm rate", "detected (%)", lines, ticks, f"{against}; the mean over the seeds.")
+    periods = [(float(np.datetime64(name).astype(int)), name) for name in result.models[0].runs[0].periods]
+    if lines := _lines(result, lambda run: [(x, 100 * run.periods[name]) for x, name in periods]):
+        yield Lines("Drift", "period", "macro F1 (%)", lines, some_ticks(periods, 4), "The test rows of each period.")
+    if lines := _lines(result, lambda run: list(enumerate(run.losses, 1))):
+        epochs = [(epoch, str(epoch)) for epoch in range(1, 1 + max(len(line.points) for line in lines))]
+        yield Lines("Learning curves", "epoch", "training loss", lines, some_ticks(epochs), "The mean over the seeds.")
+
+
+def _lines(result: Result, points_of: Callable[[Run], Sequence[tuple[float, float]]]) -> list[Line]:
+    """A control takes its model's colour. `majority` would only squeeze the others together."""
+    lines, colour, dashes = [], -1, 0
+    for model in result.models:
+        if model.name == "majority" and len(result.models) > 1:
+            continue
+        colour, dashes = (colour, dashes + 1) if model.role == "control" else (colour + 1, 0)
+        steps = zip(*map(points_of, model.runs), strict=False)  # Early stopping ends some runs sooner.
+        if len(points := [(step[0][0], fmean(y for _, y in step)) for step in steps]) > 1:
+            lines.append(Line(model.name, points, colour, dashes))
+    return lines
+
+
+def _classes(result: Result) -> Iterator[Block]:
+    two = len(result.labels) == 2 and result.benign in result.labels
+    labels = [_named(label, result.benign, two) for label in result.labels]
+    for model in result.models:
+        if model.confusion and model.role == "model":
+            caption = "Each row is a true class. Its cells are the percent of it called each class, over all seeds."
+            yield Confusion(f"Confusion: {model.name}", labels, model.confusion, caption)
+    rows: list[list[Cell]] = [
+        [label, Number(count, style=",.0f"), *(_recall(model, code) for model in result.models)]
+        for code, (label, count) in enumerate(zip(labels, result.label_counts, strict=True))
+    ]
+    yield Table("Recall of each class", ["class", "test rows", *(m.name for m in result.models)], rows, "In percent.")
+
+
+def _named(label: object, benign: object, two: bool) -> str:
+    if isinstance(label, str) or not (two or label == benign):
+        return str(label)
+    return f"{label} ({'benign' if label == benign else 'malware'})"
+
+
+def _recall(model: ModelResult, code: int) -> Cell:
+    return None if (recall := model.class_recall[code]) is None else Number(100 * recall)
+
+
+def _settings(result: Result) -> Iterator[Block]:
+    lines = [f"data hash: {result.data_hash}", f"task: {json.dumps(result.task, ensure_ascii=False)}"]
+    for model in result.models:
+        settings = ", ".join(f"{key}={value!s:.200}" for key, value in model.settings.items())
+        lines += ["", f"{model.name}, seeds {', '.join(str(run.seed) for run in model.runs)}", f"  {settings}"]
+    yield Listing("The data's hash, and each model's seeds and settings", "\n".join(lines), folded=True)

@@ -1,0 +1,100 @@
+import math
+
+import numpy as np
+import pytest
+from simulated_verdicts import TASKS, claims_a_difference, simulate
+from tables import blobs
+
+import qmal
+from qmal import Circuit, Input, Weight
+from qmal.evaluate.controls import controls_of
+from qmal.evaluate.intervals import Resampled, units_of
+from qmal.evaluate.lineup import line_up
+
+QUICK = {"encoder": "none", "epochs": 15, "batch_size": 32, "learning_rate": 0.05, "validation_fraction": 0}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_no_difference_is_seldom_called_one(task):
+    shape = {"n_units": 300} | TASKS[task]
+    # At a true rate of 5%, more than 6 of 50 would happen about once in a hundred times.
+    assert sum(claims_a_difference(simulate(seed, **shape)) for seed in range(50)) <= 6
+
+
+def test_a_planted_difference_is_found_with_its_sign():
+    assert all(simulate(seed, gain=0.1).credited for seed in range(10))
+    worse = simulate(0, gain=-0.15)
+    assert {each.outcome for each in worse.differences} == {"worse"}
+    assert "did not help" in worse.headline and not worse.credited
+
+
+def test_one_seed_gives_no_verdict():
+    finding = simulate(0, gain=0.15, n_seeds=1)
+    assert not claims_a_difference(finding) and "One seed" in finding.headline
+
+
+def test_repeating_rows_adds_no_confidence():
+    random = np.random.default_rng(0)
+    truth, units = random.integers(2, size=200), np.arange(200)
+    calls = {name: truth ^ (random.random((1, 200)) < 0.2) for name in "ab"}
+    once = Resampled(truth, units, calls)
+    often = Resampled(truth.repeat(9), units.repeat(9), {name: own.repeat(9, 1) for name, own in calls.items()})
+    assert often.difference("a", "b", 1) == pytest.approx(once.difference("a", "b", 1))
+    accuracy, (low, high) = np.mean(calls["a"] == truth), once.intervals("a")["accuracy"]
+    assert (high - low) / 2 == pytest.approx(1.97 * math.sqrt(accuracy * (1 - accuracy) / 200), rel=0.07)
+    assert once.difference("a", "b", 10)[1] > 1.4 * once.difference("a", "b", 1)[1]
+
+
+def test_groups_and_equal_rows_are_resampled_together():
+    units = units_of(np.array([7, 7, 8, 9, 5, 6], np.uint64), np.array(["a", "b", "b", "c", "", ""]))
+    assert units[0] == units[1] == units[2] and len(set(units)) == 4
+
+
+def funnel(n_qubits):
+    """A circuit whose one measured wire sees the others only through two-qubit gates."""
+    circuit = Circuit(n_qubits)
+    for wire in range(n_qubits):
+        circuit = circuit.add("ry", [wire], Input(wire)).add("ry", [wire], Weight(wire))
+    for wire in range(n_qubits - 1):
+        circuit = circuit.add("cnot", [wire, wire + 1])
+    return circuit.measure([n_qubits - 1])
+
+
+def test_a_circuit_that_alone_can_learn_the_task_is_credited():
+    random = np.random.default_rng(0)
+    bits = random.integers(2, size=(1000, 8))
+    data = qmal.Dataset(math.pi * bits + random.normal(0, 0.05, bits.shape), bits.sum(axis=1) % 2)
+    (finding,) = qmal.compare(data, {"parity": qmal.CircuitClassifier(funnel(8), **QUICK)}).verdict
+    assert finding.credited and "8 qubits" in finding.sentences[-1]
+
+
+def test_reading_more_inputs_is_no_quantum_gain():
+    X = np.random.default_rng(0).uniform(0, 1, (2500, 4))
+    whole = funnel(4)
+    crippled = Circuit(4, operations=tuple(op for op in whole.operations if len(op.wires) == 1)).measure([3])
+    models = {name: qmal.CircuitClassifier(c, **QUICK) for name, c in {"whole": whole, "crippled": crippled}.items()}
+    result = qmal.compare(qmal.Dataset(X, (X.sum(axis=1) > 2).astype(int)), models)
+    assert result["whole"].summary["f1"].mean > result["crippled"].summary["f1"].mean + 0.1
+    assert not result.verdict[0].credited
+
+
+def test_each_kind_of_model_gets_its_controls():
+    entries = {entry.name: entry for entry in line_up("qcnn-paper,ttn,qnn,ensemble,qsvm,vqc,qknn,tree")}
+    kinds = {name: [key.removeprefix(name + " ") for key in e.controls] for name, e in entries.items() if e.controls}
+    assert kinds == dict.fromkeys(["qcnn-paper", "ttn", "qnn"], ["(unentangled)", "(classical)"]) | {  # noqa: RUF024
+        "ensemble": ["(stack)"],
+        **{name: ["(svm)"] for name in ("qsvm", "vqc", "qknn")},
+    }
+    twin, model = entries["qcnn-paper (classical)"].model, entries["qcnn-paper"].model
+    assert twin.get_params() == model.get_params() | {"twin": "classical"}
+    balanced = line_up({"mine": qmal.make_model("qmlp", class_weight="balanced")})
+    assert {entry.model.class_weight for entry in balanced if entry.name != "majority"} == {"balanced"}
+
+
+def test_the_classical_controls_read_what_their_models_read():
+    X, y = blobs(150, n_classes=3)
+    model = qmal.make_model("qknn", n_components=2).fit(X, y)
+    svm = controls_of(model)["svm"][1].fit(X, y)
+    np.testing.assert_allclose(svm.predictor_.encoder.weights, model.predictor_.encoder.weights)
+    stack = controls_of(qmal.make_model("ensemble", effort=0.05, n_trials=2))["stack"][1].set_params(random_state=0)
+    assert min(svm.score(X, y), stack.fit(X, y).score(X, y)) > 0.95

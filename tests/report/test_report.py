@@ -1,0 +1,105 @@
+import html
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tables import blobs, programs, small_model
+
+import qmal
+from qmal.report.html import Axis
+from qmal.report.output import FILES, document_text
+
+LABELS = ["=1+1", "<script>alert(1)</script>", "\\input{x}_%\x1b[31m"]
+NAME = '"><img src=x>'
+
+
+class Parsed(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.addresses, self.text = set(), [], []
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text.append(data.strip())
+
+
+@pytest.fixture(scope="module")
+def result():
+    X, codes = blobs(n_classes=3)
+    months = np.datetime64("2020-01") + np.arange(len(X)) // 12
+    data = qmal.Dataset(X, np.array(LABELS)[codes], time=months.astype("datetime64[s]"), name="<b>table</b>")
+    return qmal.compare(data, {NAME: small_model(epochs=3)}, seeds=2)
+
+
+@pytest.fixture(scope="module")
+def files(result, tmp_path_factory):
+    out = tmp_path_factory.mktemp("report")
+    qmal.write_report(result, out)
+    return {name: out / name for name in FILES}
+
+
+def test_the_page_is_whole_and_names_stay_text(result, files):
+    page = Parsed(source := files["report.html"].read_text("utf-8"))
+    assert not page.tags & {"script", "img", "b", "iframe"} and "url(" not in source and "\x1b" not in source
+    assert all(address.startswith(("#", "data:")) for address in page.addresses)
+    order = [
+        result.verdict[0].headline,
+        "Macro F1",
+        "ROC",
+        "Drift",
+        "Learning curves",
+        f"Confusion: {NAME}",
+        "Resources",
+    ]
+    assert sorted(order, key=page.text.index) == order
+    assert LABELS[1] in page.text and any("RX(x0)" in text for text in page.text)
+    assert html.unescape(re.search('srcdoc="([^"]*)"', result._repr_html_())[1]) == source
+
+
+def test_the_tables_hold_the_documents_figures(result, files):
+    cells = pd.read_csv(files["tables.csv"])
+    (own,) = cells[cells.table.str.startswith("All test") & (cells.row == NAME) & (cells.column == "F1")].itertuples()
+    f1 = result[NAME].summary["f1"]
+    assert (float(own.value), own.std) == pytest.approx((100 * f1.mean, 100 * f1.std))
+    assert "'=1+1" in set(cells.row)
+    latex = files["tables.tex"].read_text("utf-8")
+    assert rf"{100 * f1.mean:.1f} $\pm${100 * f1.std:.1f}" in latex and r"\textbackslash{}input\{x\}\_\%" in latex
+    assert f"{100 * f1.mean:.1f} ±{100 * f1.std:.1f}" in document_text(result)
+
+
+@given(st.lists(st.floats(-1e4, 1e4), min_size=1))
+def test_an_axis_holds_its_values(values):
+    axis = Axis.around(values)
+    assert axis.low - 1e-9 <= min(values) and max(values) <= axis.high + 1e-9 and 2 <= len(axis.ticks) <= 6
+
+
+def test_a_report_never_replaces_its_data(cli, tmp_path):
+    X, y = blobs()
+    pd.DataFrame(X).add_prefix("f").assign(label=y).to_csv(tmp_path / "tables.csv", index=False)
+    for data, out in (
+        (tmp_path / "tables.csv", tmp_path),
+        (tmp_path, tmp_path / "out"),
+        ("demo", tmp_path / "tables.csv"),
+    ):
+        assert "cannot write" in cli("compare", data, "--out", out).err
+    assert [path.name for path in tmp_path.iterdir()] == ["tables.csv"]
+
+
+@pytest.mark.parametrize(
+    ("command", "chart"), [("evaluate", "Confusion: logistic"), ("robustness", "Accuracy by bounds")]
+)
+def test_a_saved_model_gets_the_same_files(cli, tmp_path, command, chart):
+    qmal.save(small_model("logistic").fit(programs().drop(columns="label"), programs().label), tmp_path / "m.qmal")
+    programs(60, seed=1).to_csv(tmp_path / "new.csv", index=False)
+    done = cli(command, tmp_path / "m.qmal", tmp_path / "new.csv", "--out", tmp_path, "--json")
+    assert done.out == (tmp_path / "results.json").read_text("utf-8")
+    assert chart in Parsed((tmp_path / "report.html").read_text("utf-8")).text
+    assert "accuracy" in set(pd.read_csv(tmp_path / "tables.csv").column)
