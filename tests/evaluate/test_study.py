@@ -147,7 +147,10 @@ def test_a_bad_plan_is_named(cli, folder, plan, message):
 def test_a_study_on_dask_survives_a_lost_worker(cli, folder, fits):
     distributed = pytest.importorskip("distributed")
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with distributed.LocalCluster(n_workers=0, **loopback) as cluster, distributed.Client(cluster) as client:
+    with (
+        distributed.LocalCluster(n_workers=0, **loopback) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address, "--no-nanny"]
         command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         command += ["--preload", "qmal.evaluate.cluster"]

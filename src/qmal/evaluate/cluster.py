@@ -32,7 +32,7 @@ class Cluster:
             self.client.submit(_on_worker, order, shared, versions(), key=("run-" + batch, key)): key
             for key, order in orders.items()
         }
-        for future in as_completed(list(keys)):
+        for future in as_completed(list(keys), loop=self.client.loop):
             key = keys.pop(future)
             try:
                 yield key, future.result()

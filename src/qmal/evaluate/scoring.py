@@ -22,7 +22,7 @@ from qmal.models.presets import nearest_preset
 _MOST_PERIODS = 72
 _MOST_CONFUSED_CLASSES = 128
 _MOST_DRAWN_WIRES, _MOST_DRAWN_GATES = 16, 1000
-_DRAWING_WIDTH = 10**9
+_DRAWING_WIDTH = 150
 
 
 class Outcome(Record):
@@ -181,6 +181,6 @@ def _drawing(predictor: Any) -> str | None:
     if len(gates) > _MOST_DRAWN_GATES:
         return None
     measured = tuple(wire for wire in circuit.measured if wire < n_wires)
-    part = f"The first {n_wires} of {circuit.n_qubits:,} wires, with the gates that stay among them.\n\n"
+    part = f"The first {n_wires} of {circuit.n_qubits:,} wires,\nwith the gates that stay among them.\n\n"
     drawn = replace(circuit, n_qubits=n_wires, operations=gates, measured=measured).draw(_DRAWING_WIDTH)
     return part * (n_wires < circuit.n_qubits) + drawn

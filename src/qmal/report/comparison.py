@@ -222,7 +222,7 @@ def _classes(result: Result) -> Iterator[Block]:
     labels = [_named(label, result.benign, two) for label in result.labels]
     for model in result.models:
         if model.confusion and model.role == "model":
-            caption = "Each row is a true class. Its cells are the percent of it called each class, over all seeds."
+            caption = "Each row is a true class. Its cells show the share of it called each class, in percent, over all seeds."
             yield Confusion(f"Confusion: {model.name}", labels, model.confusion, caption)
     rows: list[list[Cell]] = [
         [label, Number(count, style=",.0f"), *(_recall(model, code) for model in result.models)]
