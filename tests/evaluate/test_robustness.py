@@ -1,5 +1,8 @@
 import json
+import re
+import runpy
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -157,6 +160,7 @@ def test_no_change_gives_the_clean_metrics(qmlp):
     nothing = {"strengths": 0, "bounds": [(0, 0)], "gate_errors": 0, "readout_errors": 0, "shots": 10**9}
     result = qmal.robustness(qmlp, NEW, TRUTH, **nothing)
     assert len(result.curves) == 8
+    assert "No strength is high enough to move a flag" in result.notes[0]
     assert all(point.metrics == result.clean.metrics for curve in result.curves for point in curve.points)
     called, clean = qmlp.predict(NEW), result.clean.metrics
     expected = accuracy_score(TRUTH, called), *precision_recall_fscore_support(TRUTH, called, average="macro")[:3]
@@ -288,3 +292,12 @@ def test_wrong_calls_from_python(qmlp, folder):
             qmal.robustness(*arguments, **options)
     with pytest.raises(QmalError, match="none of the model's classes"):
         qmal.robustness(qmlp, NEW, TRUTH.str.upper())
+
+
+def test_the_manuals_examples_run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (Path(__file__).parents[2] / "docs" / "robustness.md").read_text("utf-8")
+    commands, code = re.findall(r"```(?:console|python)\n(.*?)```", manual, re.DOTALL)
+    assert [cli(*line.split()[2:]).status for line in commands.splitlines()] == [0, 0]
+    Path("example.py").write_text(code, "utf-8")
+    assert runpy.run_path("example.py")["result"].clean.metrics.accuracy > 0.7

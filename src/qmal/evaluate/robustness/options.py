@@ -57,6 +57,8 @@ class Options:
             "seed": checks.whole_number,
         }
         options = cls(**{name: rules[name](name, value) for name, value in given.items()})
+        if not options.parts:
+            raise UsageError(f"parts must name at least one of {', '.join(PARTS)}.")
         if "hardware" not in options.parts and (unused := sorted(HARDWARE_OPTIONS & given.keys())):
             raise UsageError(f"{unused[0]} is given, but parts leaves out 'hardware'.")
         return options

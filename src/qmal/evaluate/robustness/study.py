@@ -82,7 +82,9 @@ class Study:
                 scales = Scales.of(rows, model.columns_)
                 # A row of an unknown class is wrong whatever is done to it.
                 outcomes |= alter_features(model, rows, codes % len(model.classes_), scales, options)
-                assumptions += self._assumptions(scales, outcomes)
+                assumptions += self._assumptions(scales, outcomes) if options.strengths else []
+                if options.strengths and scales.step.any() and not scales.n_single_steps(max(options.strengths)):
+                    notes.append("No strength is high enough to move a flag or a small count. Add a higher one.")
             if self.device:
                 outcomes |= self.device.run(rows)
         outcomes["clean", None] = model.predict_proba(table).argmax(axis=1)
