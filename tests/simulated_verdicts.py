@@ -14,6 +14,7 @@ TASKS = {
     "few rows": {"n_units": 60},
     "repeated rows": {"repeats": True},
     "unsteady seeds": {"seed_spread": 0.03},
+    "two unsteady seeds": {"seed_spread": 0.03, "n_seeds": 2},
     "23 classes, most of them rare": {"n_classes": 23},
 }
 

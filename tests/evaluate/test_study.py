@@ -183,3 +183,10 @@ def test_a_study_on_dask_survives_a_lost_worker(cli, folder, fits):
     assert not fits
     cli("study", *GRID, "--out", "local")
     assert timeless("dask") == timeless("local")
+
+
+@pytest.mark.parametrize("address", ["foo://x", "", "tcp://127.0.0.1"])
+def test_a_malformed_address_is_named(cli, folder, address):
+    pytest.importorskip("distributed")
+    failed = cli("compare", "a.csv", "--scheduler", address)
+    assert failed.status == 2 and "--scheduler takes" in failed.err

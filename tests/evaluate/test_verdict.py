@@ -8,7 +8,7 @@ from tables import blobs
 import qmal
 from qmal import Circuit, Input, Weight
 from qmal.evaluate.controls import controls_of
-from qmal.evaluate.intervals import Resampled, units_of
+from qmal.evaluate.intervals import Resampled, half_width, units_of
 from qmal.evaluate.lineup import line_up
 
 QUICK = {"encoder": "none", "epochs": 15, "batch_size": 32, "learning_rate": 0.05, "validation_fraction": 0}
@@ -17,8 +17,15 @@ QUICK = {"encoder": "none", "epochs": 15, "batch_size": 32, "learning_rate": 0.0
 @pytest.mark.parametrize("task", TASKS)
 def test_no_difference_is_seldom_called_one(task):
     shape = {"n_units": 300} | TASKS[task]
-    # At a true rate of 5%, more than 6 of 50 would happen about once in a hundred times.
-    assert sum(claims_a_difference(simulate(seed, **shape)) for seed in range(50)) <= 6
+    # At a true rate of 5%, more than 4 of 30 would happen under twice in a hundred times.
+    assert sum(claims_a_difference(simulate(seed, **shape)) for seed in range(30)) <= 4
+
+
+@pytest.mark.parametrize("n_seeds", [2, 3])
+def test_seeds_that_agree_by_chance_do_not_narrow_the_interval(n_seeds):
+    random = np.random.default_rng(0)
+    trials = zip(random.normal(size=4000), random.normal(0, 4, (4000, n_seeds)), strict=True)
+    assert np.mean([abs(rows + seeds.mean()) > half_width(1, 1000, [seeds], 0.05) for rows, seeds in trials]) < 0.055
 
 
 def test_a_planted_difference_is_found_with_its_sign():

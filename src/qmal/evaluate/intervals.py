@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.special import stdtrit
+from scipy.special import chdtri, stdtrit
 
 from qmal.evaluate.metrics import averages
 from qmal.threads import spans
 
 ERROR_RATE = 0.05
 _RESAMPLES = 1000
+_UPPER_BOUND = 0.85
 _CELLS_AT_ONCE = 1 << 22
 
 Codes = NDArray[np.integer[Any]]
@@ -68,7 +69,7 @@ class Resampled:
         found = {}
         for metric, resampled in self._scores(self._drawn[self._own[name]], self._drawn).items():
             seeds = self._seeds[name][metric]
-            reach = self._reach(resampled.var(), [seeds], ERROR_RATE)
+            reach = half_width(resampled.var(), self.n_units, [seeds], ERROR_RATE)
             found[metric] = max(0.0, seeds.mean() - reach), min(1.0, seeds.mean() + reach)
         return found
 
@@ -84,7 +85,7 @@ class Resampled:
         moved = self._halves[theirs] - self._halves[ours]
         swapped = variance(self._whole[ours] + moved, self._whole[theirs] - moved, self._whole)
         seeds = [self._seeds[name]["f1"], self._seeds[other]["f1"]]
-        reach = self._reach(max(resampled, swapped), seeds, ERROR_RATE / n_comparisons)
+        reach = half_width(max(resampled, swapped), self.n_units, seeds, ERROR_RATE / n_comparisons)
         return float(seeds[0].mean() - seeds[1].mean()), reach
 
     @staticmethod
@@ -92,16 +93,20 @@ class Resampled:
         hits, n_called = own.round(6)  # A count that cancels must be exactly 0, or its class would count as called.
         return averages(hits, rows[0], n_called)
 
-    def _reach(self, row_variance: float, seeds: list[NDArray[Any]], error_rate: float) -> float:
-        """Add the variances, and take Student's t at Welch and Satterthwaite's degrees of freedom."""
-        if self.n_units < 2:
-            return 1.0
-        parts = [(row_variance * self.n_units / (self.n_units - 1), self.n_units - 1)]
-        parts += [(scores.var(ddof=1) / len(scores), len(scores) - 1) for scores in seeds if len(scores) > 1]
-        if (total := sum(variance for variance, _ in parts)) < 1e-24:
-            return 1e-12
-        freedom = total**2 / sum(variance**2 / degrees for variance, degrees in parts)
-        return float(stdtrit(freedom, 1 - error_rate / 2) * np.sqrt(total))
+
+def half_width(row_variance: float, n_units: int, seeds: list[NDArray[Any]], error_rate: float) -> float:
+    """Add the variances, and take Student's t at Welch and Satterthwaite's degrees of freedom."""
+    if n_units < 2:
+        return 1.0
+    parts = [(row_variance * n_units / (n_units - 1), n_units - 1)]
+    parts += [(scores.var(ddof=1) / len(scores), len(scores) - 1) for scores in seeds if len(scores) > 1]
+    variances, degrees = np.array(parts).T
+    if variances.sum() < 1e-24:
+        return 1e-12
+    # A few seeds that agree by chance would hide their few degrees of freedom, so weigh each part by an upper bound.
+    bounds = variances * degrees / chdtri(degrees, _UPPER_BOUND)
+    freedom = bounds.sum() ** 2 / (bounds**2 / degrees).sum()
+    return float(stdtrit(freedom, 1 - error_rate / 2) * np.sqrt(variances.sum()))
 
 
 def _counts(calls: Codes, counted: Any, n_classes: int) -> NDArray[Any]:

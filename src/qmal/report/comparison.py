@@ -220,8 +220,8 @@ def _lines(result: Result, points_of: Callable[[Run], Sequence[tuple[float, floa
 def _classes(result: Result) -> Iterator[Block]:
     two = len(result.labels) == 2 and result.benign in result.labels
     labels = [_named(label, result.benign, two) for label in result.labels]
-    for model in result.models:
-        if model.confusion and model.role == "model":
+    for model in [model for model in result.models if model.role == "model"] or result.models:
+        if model.confusion:
             caption = "Each row is a true class. Its cells show the share of it called each class, in percent, over all seeds."
             yield Confusion(f"Confusion: {model.name}", labels, model.confusion, caption)
     rows: list[list[Cell]] = [

@@ -7,11 +7,10 @@ from importlib.resources import files
 from types import MappingProxyType
 
 from qmal import checks
-from qmal.data import Split, Task, holdout_rows, read_split
+from qmal.data import Split, Task, holdout_rows, read_data, read_split
 from qmal.data.catalog import NAMED_SETS
 from qmal.data.named import present_files
-from qmal.data.reading import read_data
-from qmal.errors import QmalError
+from qmal.errors import QmalError, UsageError
 from qmal.evaluate.comparison import compare_entries, seed_range
 from qmal.evaluate.lineup import line_up
 from qmal.evaluate.reproduction.records import Cell, Figure, Reproduction, Status
@@ -58,6 +57,8 @@ def reproduce(
     """Run the experiment `"qmlp-qcnn"`, `"ensemble"` or `"noise"`, and set our figures beside the published ones."""
     papers = {"qmlp-qcnn": _lopez, "ensemble": _xiong, "noise": _akter}
     experiment, seed_list = papers[checks.one_of("the paper", paper, papers)], seed_range(seed, seeds)
+    if paper == "noise" and scheduler:
+        raise UsageError("the noise experiment takes seconds, and runs on this machine. Leave out --scheduler.")
     with open_runner(out, scheduler) as runner:
         return experiment(seed_list, runner)
 
