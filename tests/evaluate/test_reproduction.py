@@ -48,6 +48,7 @@ def test_other_rows_never_count_as_reproduced(cli, data, tmp_path):
     done, cells = run(cli, "qmlp-qcnn", tmp_path / "out")
     cell = cells["az-domain, 2 classes"]
     assert (done.status, cell["status"], cells["apigraph, 2 classes"]["status"]) == (0, "substitute", "missing")
+    assert "qmal data fetch az-domain" in cell["reason"]
     assert figure(cell, "qmlp", "accuracy")["published"] == pytest.approx({"mean": 0.9124, "std": 0.003})
     precision, recall, f1, fpr, fnr = (
         figure(cell, "majority", key)["ours"]["mean"] for key in ("precision", "recall", "f1", "fpr", "fnr")

@@ -63,7 +63,7 @@ def result_page(result: Result) -> Page:
         lead=lead,
         alerts=alerts,
         sections=[Section(title, own) for title, blocks in sections.items() if (own := list(blocks))],
-        notes=[*result.notes, *(f"{model.name}: {note}" for model in result.models for note in model.notes)],
+        notes=notes_of(result),
     )
 
 
@@ -82,6 +82,10 @@ def study_page(study: Study) -> Page:
         * bool(rows),
         parts=[replace(result_page(own), title=titled(name, own.synthetic)) for name, own in study.results.items()],
     )
+
+
+def notes_of(result: Result) -> list[str]:
+    return [*result.notes, *(f"{model.name}: {note}" for model in result.models for note in model.notes)]
 
 
 def titled(name: str, synthetic: bool) -> str:
@@ -222,7 +226,7 @@ def _classes(result: Result) -> Iterator[Block]:
     labels = [_named(label, result.benign, two) for label in result.labels]
     for model in [model for model in result.models if model.role == "model"] or result.models:
         if model.confusion:
-            caption = "Each row is a true class. Its cells show the share of it called each class, in percent, over all seeds."
+            caption = "Rows are true classes, and columns the class called. In percent of each row, over all seeds."
             yield Confusion(f"Confusion: {model.name}", labels, model.confusion, caption)
     rows: list[list[Cell]] = [
         [label, Number(count, style=",.0f"), *(_recall(model, code) for model in result.models)]

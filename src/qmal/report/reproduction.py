@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from qmal.evaluate.reproduction import records
 from qmal.report.blocks import Bar, Bars, Block, Cell, Number, Page, Section, Table
-from qmal.report.comparison import HEADINGS, circuit_blocks
+from qmal.report.comparison import HEADINGS, circuit_blocks, notes_of
 
 _CHARTED = "accuracy", "precision", "recall", "f1"
 _TUNED = "C", "gamma", "loss", "optimizer", "k", "w"
@@ -22,7 +22,7 @@ def reproduction_page(document: records.Reproduction) -> Page:
             Section("Tasks", [Table("What ran", ["task", "status", "why"], rows, brief=True)]),
             *(Section(cell.name, list(_blocks(cell, document.paper))) for cell in document.cells if cell.ran),
         ],
-        notes=document.notes,
+        notes=[*document.notes, *(f"{name}: {note}" for name, own in results for note in notes_of(own))],
     )
 
 
@@ -40,8 +40,10 @@ def _blocks(cell: records.Cell, paper: str) -> Iterator[Block]:
         bars = [Bar(name, number, tone) for (name, tone), row in rows.items() if (number := row.get(key))]
         yield Bars(HEADINGS[key][0].upper() + HEADINGS[key][1:], bars, caption)
     if paper == "qmlp-qcnn" and cell.result:
-        times = [[model.name, Number.of(model.summary["fit_seconds"], 1, ".2f")] for model in cell.result.models]
-        yield Table("Time to fit", ["model", "seconds"], times)  # type: ignore[arg-type]
+        times: list[list[Cell]] = [
+            [model.name, Number.of(model.summary["fit_seconds"], 1, ".2f")] for model in cell.result.models
+        ]
+        yield Table("Time to fit", ["model", "seconds"], times)
     if paper == "ensemble" and cell.result:
         facts = [item for model in cell.result.models if model.name == "ensemble" for item in model.structure.items()]
         tuned = [[key, str(value)] for key, value in facts if key.split()[-1] in _TUNED and key[0] in "qv"]

@@ -35,6 +35,10 @@ def _wrapped(text: str) -> list[str]:
     return textwrap.wrap(printable(text), _WIDTH, break_on_hyphens=False)
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A last column of sentences wraps under itself."""
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)][:-1]
+    for *cells, last in rows:
+        first, *rest = textwrap.wrap(last, max(_WIDTH - sum(widths), _WIDTH // 2), break_on_hyphens=False) or [""]
+        yield ("".join(map(str.ljust, cells, widths)) + first).rstrip()
+        yield from (" " * sum(widths) + line for line in rest)

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from qmal import checks
 from qmal.data import Split, Task, holdout_rows, read_data, read_split
 from qmal.data.catalog import NAMED_SETS
-from qmal.data.named import present_files
+from qmal.data.named import presence
 from qmal.errors import QmalError, UsageError
 from qmal.evaluate.comparison import compare_entries, seed_range
 from qmal.evaluate.lineup import line_up
@@ -179,13 +179,16 @@ def _akter(seeds: range, runner: Runner) -> Reproduction:
 
 def _attempt(name: str, data: str, published: Published, run: Callable[[str], Cell]) -> Cell:
     figures = tuple(Figure(model=m, metric=key, ours=None, published=value) for (m, key), value in published.items())
-    if not present_files(NAMED_SETS[data])[0]:
-        reason = f"Run `qmal data fetch {data}`, which downloads it or says how to get it."
-        return Cell(name=name, status="missing", reason=reason, figures=figures)
+    here, advice = presence(NAMED_SETS[data]), f"`qmal data fetch {data}` downloads it, or says how to get it."
+    if here == "absent":
+        return Cell(name=name, status="missing", reason=advice, figures=figures)
     try:
-        return run(name)
+        cell = run(name)
     except QmalError as error:
         return Cell(name=name, status="failed", reason=str(error), figures=figures)
+    if here == "partial" and cell.status == "substitute":
+        return cell.model_copy(update={"reason": f"{cell.reason} Part of the set is missing: {advice}"})
+    return cell
 
 
 def _runs(result: Result) -> dict[str, list[Metrics]]:
