@@ -62,6 +62,30 @@ def test_the_manuals_recipe_gives_the_models_probabilities(model, manual, tmp_pa
     np.testing.assert_allclose(manual["values_of"](counts.get_counts()), measured_values(bound), atol=0.04)
 
 
+def test_the_manuals_recipe_reads_text_as_the_model_does(manual, tmp_path):
+    cells = [None, np.nan, " upx ", "upx", 7, 7.0, "7"]
+    table = X.assign(packer=np.resize(np.array(cells, object), len(X)))
+    model = small_model(epochs=1).fit(table, y)
+    parts = json.loads(qmal.export_model(model, tmp_path)[1].read_text())
+    found = [manual["inputs_of"](parts, row) for row in table[:7].to_dict("records")]
+    np.testing.assert_allclose(found, model.predictor_.encoder(model.columns_.rows(table[:7]).block()), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["circuit.qasm", "model.json"])
+def test_only_an_unedited_export_is_replaced(name, tmp_path):
+    first, second = (small_model(epochs=1, n_qubits=n_qubits).fit(X, y) for n_qubits in (2, 3))
+    folder = tmp_path / "new" / "out"
+    qmal.export_model(first, folder)
+    assert qmal.read_qasm(qmal.export_model(second, folder)[0]).n_qubits == 3
+    (folder / name).write_text((folder / name).read_text().replace("1", "2"))
+    (tmp_path / name).write_text("[]")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    for taken in folder, tmp_path:
+        with pytest.raises(QmalError, match="would replace"):
+            qmal.export_model(first, taken)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_exported_circuits_give_the_same_values_in_qiskit(seed, manual, tmp_path):
     model = qmal.CircuitClassifier(random_circuit(seed), epochs=1, random_state=0).fit(*blobs(40))

@@ -1,5 +1,6 @@
 """Takes a circuit model out of qmal: as OpenQASM 3 with its classical parts, or onto a Qiskit estimator."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,14 @@ def circuit_parts(model: Classifier, purpose: str) -> tuple[Network, CircuitCore
 def export_model(model: Classifier, folder: StrPath) -> tuple[Path, Path]:
     """Write `circuit.qasm` and `model.json` into `folder`, and return their paths. docs/export.md specifies them."""
     network, qasm = _network_and_qasm(model, "export")
+    paths = Path(folder, CIRCUIT_FILE), Path(folder, MODEL_FILE)
+    if Path(folder).exists() and not Path(folder).is_dir():
+        raise QmalError(f"cannot export into {folder}: it is a file. Name a folder.")
+    if (present := [path for path in paths if path.exists()]) and not _is_untouched_export(*paths):
+        raise QmalError(
+            f"cannot export into {folder}: that would replace {present[0].name}, and only an unedited export may be "
+            "replaced. Name another folder."
+        )
     columns, encoder = model.columns_, network.encoder
     # Calibration is linear in the logits, so it folds into the head.
     bias = calibrated(model, network.head_bias[None])
@@ -59,10 +68,8 @@ def export_model(model: Classifier, folder: StrPath) -> tuple[Path, Path]:
         },
         "head": {"weights": weights.tolist(), "bias": bias[0].tolist()},
     }
-    if Path(folder).exists() and not Path(folder).is_dir():
-        raise QmalError(f"cannot export into {folder}: it is a file. Name a folder.")
-    Path(folder).mkdir(exist_ok=True)
-    paths = Path(folder, CIRCUIT_FILE), Path(folder, MODEL_FILE)
+    document["checksum"] = _checksum(qasm.encode(), document)
+    Path(folder).mkdir(parents=True, exist_ok=True)
     with atomic_write(paths[0]) as circuit_file, atomic_write(paths[1]) as model_file:
         circuit_file.write(qasm.encode())
         model_file.write(json.dumps(document).encode())
@@ -104,6 +111,19 @@ def _network_and_qasm(model: Classifier, purpose: str) -> tuple[Network, str]:
     if core.circuit.initial == "amplitude":
         raise UsageError(f"{purpose} needs inputs that are angles: amplitude encoding takes other gates for each row.")
     return network, core.circuit.to_qasm(weights=core.weights)
+
+
+def _checksum(qasm: bytes, document: dict[str, Any]) -> str:
+    return hashlib.sha256(qasm + json.dumps(document).encode()).hexdigest()
+
+
+def _is_untouched_export(circuit_path: Path, model_path: Path) -> bool:
+    try:
+        document = json.loads(model_path.read_bytes())
+        stated = document.pop("checksum")
+        return bool(stated == _checksum(circuit_path.read_bytes(), document))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return False
 
 
 def _curves(transform: Transform) -> list[dict[str, Any]]:
