@@ -5,6 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,7 +23,8 @@ from qmal.evaluate.robustness.hardware import Device, sample_shots
 from qmal.evaluate.robustness.options import Options
 from qmal.evaluate.robustness.search import Search, target_of
 from qmal.models.columns import Columns
-from qmal.models.reach import Scales
+from qmal.models.gradients import Target
+from qmal.models.reach import MAX_COLUMNS, Scales
 
 TRAINING, TEST = programs(), programs(150, seed=1)
 X, y, NEW, TRUTH = TRAINING.drop(columns="label"), TRAINING.label, TEST.drop(columns="label"), TEST.label
@@ -100,11 +102,65 @@ def test_a_spread_ignores_outliers_and_the_commonest_value():
     assert Scales.of(known.rows(column[:1]), known).spread > 0
 
 
-def test_integer_noise_keeps_to_its_bounds_share_and_seed():
-    noisy, again = (integer_noise(np.zeros((200, 50)), (-1, 2), 0.3, np.random.default_rng(4)) for _ in range(2))
+def test_integer_noise_keeps_to_its_bounds_rows_and_seed():
+    noisy, again = (integer_noise(np.zeros((200, 50)), (-1, 2), 60, np.random.default_rng(4)) for _ in range(2))
     assert np.unique(noisy).tolist() == [-1, 0, 1, 2]
     assert noisy.any(axis=1).sum() == 60
     np.testing.assert_array_equal(noisy, again)
+
+
+def test_a_small_share_of_a_wide_tables_rows_gets_noise(monkeypatch):
+    monkeypatch.setattr("qmal.evaluate.robustness.features._CELLS_A_PIECE", 4)  # Four rows at a time.
+    labels = np.arange(200) % 2
+    model = small_model("logistic").fit(labels[:, None], labels)
+    rows = np.linspace(0.1, 0.2, 200)[:, None]
+    result = qmal.robustness(model, rows, 0 * labels, strengths=[], bounds=[(9, 9)], share=0.1)
+    assert accuracies(result["integer"]) == pytest.approx([0.9])
+
+
+def test_add_only_holds_for_the_integer_noise_too(qmlp):
+    result = qmal.robustness(qmlp, NEW, TRUTH, parts="random", add_only=True)
+    assert [point.setting for point in result["integer"].points] == [(0, 1), (0, 3), (0, 10)]
+    with pytest.raises(UsageError, match="may only grow"):
+        qmal.robustness(qmlp, NEW, TRUTH, add_only=True, bounds=[(0, 1), (-1, 1)])
+
+
+def test_a_strength_means_the_same_whichever_rows_are_scored():
+    labels = np.arange(60) % 2
+    training, rows = mixed_table(0), mixed_table(1)
+    # A real number, which all rows but the first would pass off as a flag.
+    training[:, 11], rows[:, 11] = np.linspace(0, 1, 60), [0.5, *labels[1:]]
+    model = small_model("logistic").fit(training, labels)
+    few, all_ = (qmal.robustness(model, rows, labels, parts="random", max_rows=n_rows) for n_rows in (2, 60))
+    assert few.assumptions == all_.assumptions
+    assert "of the 11 flags" in few.assumptions[1]
+
+
+def test_a_table_in_which_nothing_can_move_does_not_read_as_robust():
+    model = small_model("logistic").fit(X[["packer"]].assign(version=1), y)
+    result = qmal.robustness(model, NEW[["packer"]].assign(version=2), TRUTH, **QUICK)
+    assert "No strength moves anything" in result.notes[0]
+
+
+def test_a_training_score_comes_with_a_warning(qmlp):
+    with pytest.warns(UserWarning, match="training scores"):
+        qmal.robustness(qmlp, X, y, parts="random")
+
+
+def test_too_wide_a_table_is_refused_before_the_data_is_read(tmp_path):
+    model = small_model("majority").fit(sparse.eye_array(4, MAX_COLUMNS + 1, format="csr"), [0, 1, 0, 1])
+    with pytest.raises(QmalError, match="up to 32,768 columns"):
+        qmal.robustness(model, tmp_path / "absent.csv")
+
+
+def test_queries_alone_find_the_few_flags_that_matter_among_many():
+    rows, weights = np.zeros((100, 600)), np.zeros(600)
+    weights[[5, 250, 599]] = 1  # It takes all three to cross the boundary.
+    target = Target(lambda rows: np.outer(rows @ weights - 2.5, [0, 1]), None)
+    reach = Scales(np.zeros(600), *np.ones((3, 600)), 600).reach(rows, 3 / 600)
+    search = Search(target, rows, np.zeros(100, int), 2, np.random.default_rng(0))
+    ((_, change),) = search.run(reach, np.zeros_like(rows), 1, 100)
+    assert (change == weights).all(axis=1).mean() > 0.9
 
 
 @pytest.mark.parametrize("name", ["qmlp", "mlp", "boosted", "tree", "qnn"])
@@ -212,8 +268,9 @@ def test_shot_noise_has_the_right_mean_and_variance():
 
 def test_a_circuit_that_cannot_be_contracted_is_refused_or_noted():
     model = small_model(encoder="amplitude", epochs=1).fit(X, y)
-    with pytest.raises(QmalError, match="needs contraction"):
-        qmal.robustness(model, NEW, TRUTH, gate_errors=0.01)
+    with pytest.raises(QmalError, match=r"needs contraction.*--gate-errors ''"):
+        qmal.robustness(model, NEW, TRUTH, shots=5)
+    assert qmal.robustness(model, NEW, TRUTH, parts="hardware", shots=5, gate_errors=[])["shots"].points[0].setting == 5
     result = qmal.robustness(model, NEW, TRUTH, **QUICK)
     assert [curve.name for curve in result.curves if curve.kind == "hardware"] == ["readout", "shots"]
     assert "Gate errors are left out" in result.notes[0]
@@ -236,7 +293,9 @@ def test_the_command_keeps_the_parts_and_the_seen_rows_apart(cli, folder, qmlp):
     assert text.index("Random noise") < text.index("-2 to 2") < text.index("Worst case") < text.index("hardware")
     assert "one_qubit=0.1" in text
     document = json.loads(cli("robustness", folder / "qmlp.qmal", folder / "both.csv", *quick, "--json").out)
-    expected = qmal.robustness(qmlp, NEW, TRUTH, **QUICK)["worst"]
+    result = qmal.robustness(qmlp, pd.concat([X, NEW]), pd.concat([y, TRUTH]), **QUICK)
+    assert result.clean.metrics.accuracy == qmlp.score(NEW, TRUTH)
+    expected = result["worst"]
     assert json.loads(expected.model_dump_json()) in document["curves"]
     assert f"{100 * expected.points[1].metrics.accuracy:.1f} (" in text
     seen = cli("robustness", folder / "logistic.qmal", folder / "training.csv", "--parts", "random", "--max-rows", 50)

@@ -19,6 +19,11 @@ MAX_COLUMNS = 32_768
 _SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 1 << 23
 
 
+def check_width(known: Columns) -> None:
+    if len(known.fill) > MAX_COLUMNS:
+        raise QmalError(f"features can be altered in up to {MAX_COLUMNS:,} columns, got {len(known.fill):,}.")
+
+
 @dataclass(frozen=True)
 class Scales:
     """Each numeric column's training range, spread and type."""
@@ -34,8 +39,7 @@ class Scales:
 
     @classmethod
     def of(cls, rows: Rows, known: Columns) -> Self:
-        if rows.n_columns > MAX_COLUMNS:
-            raise QmalError(f"features can be altered in up to {MAX_COLUMNS:,} columns, got {rows.n_columns:,}.")
+        check_width(known)
         sample = dense(rows.sample(min(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.n_columns)).block())
         # With the range's ends among its cells, a column that varied in training has a spread in any sample.
         cells = np.vstack([sample, known.low, known.high])

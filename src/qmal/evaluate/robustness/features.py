@@ -22,10 +22,10 @@ Outcomes = dict[tuple[str, Setting], Codes]
 _ROWS_A_PIECE, _CELLS_A_PIECE = 512, 1 << 18
 
 
-def integer_noise(rows: Floats, bounds: tuple[int, int], share: float, random: np.random.Generator) -> Floats:
-    """Return `rows` with a uniform whole number within `bounds` added to each cell of a random `share` of them."""
+def integer_noise(rows: Floats, bounds: tuple[int, int], n_noisy: int, random: np.random.Generator) -> Floats:
+    """Return `rows` with a uniform whole number within `bounds` added to each cell of a random `n_noisy` of them."""
     noisy = rows.copy()
-    chosen = random.permutation(len(rows))[: round(share * len(rows))]
+    chosen = random.permutation(len(rows))[:n_noisy]
     noisy[chosen] += random.integers(*bounds, (len(chosen), rows.shape[1]), endpoint=True)
     return noisy
 
@@ -34,7 +34,7 @@ def alter_features(model: Classifier, rows: Rows, codes: Codes, scales: Scales, 
     """Run the curves "integer" and "relative", and "fgsm", "pgd" and "worst", as far as `options` asks for them."""
     target, searches = target_of(model), "worst-case" in options.parts
     pieces = spans(len(rows), min(_ROWS_A_PIECE, _CELLS_A_PIECE // rows.n_columns))
-    if searches and not target.gradient:
+    if searches and options.strengths and not target.gradient:
         sample, random = dense(rows.sample(4 * pieces[0].stop).block()), np.random.default_rng(options.seed)
         target = replace(target, gradient=surrogate_gradient(target, sample, scales, random))
 
@@ -50,10 +50,12 @@ def alter_features(model: Classifier, rows: Rows, codes: Codes, scales: Scales, 
             for name, change in [("relative", noise), *changes]:
                 found[name, strength] = target.logits(clean + change).argmax(axis=1)
             advance(len(clean))
+        # Rounding each piece's own share could leave a wide table, whose pieces are short, without any noise.
+        n_noisy = round(options.share * piece.stop) - round(options.share * piece.start)
         for bounds in options.bounds if "random" in options.parts else ():
             # One seed for all bounds, so that they reach the same rows.
             random = np.random.default_rng([options.seed, piece.start])
-            numbers = integer_noise(clean[:, : scales.n_numbers], bounds, options.share, random)
+            numbers = integer_noise(clean[:, : scales.n_numbers], bounds, n_noisy, random)
             found["integer", bounds] = target.logits(np.hstack([numbers, clean[:, scales.n_numbers :]])).argmax(axis=1)
         return found
 

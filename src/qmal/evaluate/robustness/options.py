@@ -1,7 +1,7 @@
 """What to measure, checked before any work."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, Self
 
@@ -61,6 +61,10 @@ class Options:
             raise UsageError(f"parts must name at least one of {', '.join(PARTS)}.")
         if "hardware" not in options.parts and (unused := sorted(HARDWARE_OPTIONS & given.keys())):
             raise UsageError(f"{unused[0]} is given, but parts leaves out 'hardware'.")
+        if options.add_only and "bounds" not in given:
+            return replace(options, bounds=tuple((0, high) for _, high in options.bounds))
+        if options.add_only and (lowest := min((low for low, _ in options.bounds), default=0)) < 0:
+            raise UsageError(f"with add_only cells may only grow, so a lower bound must be 0 or more, got {lowest}.")
         return options
 
 

@@ -1,6 +1,7 @@
 """Chooses the rows, runs the curves and scores them."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -27,7 +28,7 @@ from qmal.models.file import load
 from qmal.models.gradients import Codes, gradient_of
 from qmal.models.inputs import as_table, check_length
 from qmal.models.presets import nearest_preset
-from qmal.models.reach import Scales
+from qmal.models.reach import Scales, check_width
 
 
 def robustness(model: Classifier | StrPath, data: Any, y: Any = None, **options: Any) -> Robustness:
@@ -50,20 +51,25 @@ class Study:
         self.model, self.options = model, Options.checked(given)
         self.device: Device | None = None
         self.notes: list[str] = []
+        self.alters = bool({"random", "worst-case"} & {*self.options.parts})
+        if self.alters:
+            check_width(model.columns_)
         if "hardware" in self.options.parts:
             try:
                 self.device = Device(model, self.options)
             except QmalError as error:
-                if "parts" in given or HARDWARE_OPTIONS & given.keys():
-                    raise
-                self._do_without(error)
+                self._do_without(error, asked=bool({"parts", *HARDWARE_OPTIONS} & given.keys()))
 
-    def _do_without(self, error: QmalError) -> None:
-        """Hardware noise was not asked for by name, so measure as much of it as the model allows."""
+    def _do_without(self, error: QmalError, *, asked: bool) -> None:
+        """Unless hardware noise was asked for by name, measure as much of it as the model allows."""
         try:
             circuit_parts(self.model, "hardware noise")
         except UsageError:
+            if asked:
+                raise
             return
+        if asked:
+            raise type(error)(f"{error} For readout errors and shots alone, pass --gate-errors '' and no --noise.")
         self.device = Device(self.model, replace(self.options, gate_errors=()))
         self.notes.append(f"Gate errors are left out: {error}")
 
@@ -71,6 +77,8 @@ class Study:
         model, options, notes = self.model, self.options, [*data.notes, *self.model.notes_, *self.notes]
         codes, seen = _codes(model, data), model.seen(data.X)
         chosen = np.flatnonzero(~seen | seen.all())
+        if seen.all():
+            warnings.warn("every row equals a training row, so these are training scores.", stacklevel=3)
         if len(chosen) > options.max_rows:
             notes.append(f"A random {options.max_rows:,} of {len(chosen):,} rows were scored. max_rows raises that.")
             chosen = np.sort(np.random.default_rng(0).choice(chosen, options.max_rows, replace=False))
@@ -78,13 +86,16 @@ class Study:
         table = model.columns_.select(as_table(scored.X))
         rows, outcomes, assumptions = model.columns_.rows(table), Outcomes(), list[str]()
         with serial_blas:
-            if {"random", "worst-case"} & {*options.parts}:
-                scales = Scales.of(rows, model.columns_)
+            if self.alters:
+                # From all the rows, so that a strength means the same whichever of them are scored.
+                scales = Scales.of(model.columns_.rows(model.columns_.select(as_table(data.X))), model.columns_)
                 # A row of an unknown class is wrong whatever is done to it.
                 outcomes |= alter_features(model, rows, codes % len(model.classes_), scales, options)
                 assumptions += self._assumptions(scales, outcomes) if options.strengths else []
                 if options.strengths and scales.step.any() and not scales.n_single_steps(max(options.strengths)):
                     notes.append("No strength is high enough to move a flag or a small count. Add a higher one.")
+                if options.strengths and not scales.spread.any():
+                    notes.append("No strength moves anything, since every column is text or was constant in training.")
             if self.device:
                 outcomes |= self.device.run(rows)
         outcomes["clean", None] = model.predict_proba(table).argmax(axis=1)
@@ -124,7 +135,7 @@ class Study:
     def _curves(self) -> Iterator[tuple[str, Kind, str, str]]:
         options = self.options
         source = "the model's gradient" if gradient_of(self.model.predictor_) else "a surrogate's gradient"
-        unbounded = f"a whole number added to every cell of {options.share:.0%} of the rows, whatever its range"
+        unbounded = f"a whole number added to every number in {options.share:.0%} of the rows, whatever its range"
         yield "integer", "random", "bounds", unbounded
         yield "relative", "random", "strength", "in every row, one of the changes that the strength allows"
         yield "fgsm", "worst-case", "strength", f"one step along {source}"
@@ -133,8 +144,8 @@ class Study:
         if self.device:
             n_cnots = self.device.circuit.n_two_qubit_gates
             after = f"after each of {n_cnots:,} CNOTs, and {options.one_qubit:g} times as much after one-qubit gates"
-            yield "gates", "hardware", "rate", f"depolarizing {after}"
-            yield "readout", "hardware", "rate", "each measured bit may flip"
+            yield "gates", "hardware", "rate", f"depolarizing {after}, with unlimited shots"
+            yield "readout", "hardware", "rate", "each measured bit may flip, with unlimited shots"
             yield "shots", "hardware", "shots", "finite shots of a perfect device, drawn for each wire apart"
             yield "device", "hardware", "shots", f"{options.noise}"
 
