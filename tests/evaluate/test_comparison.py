@@ -4,6 +4,7 @@ from sklearn import metrics
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from tables import programs, small_model
+from threadpoolctl import threadpool_info
 
 import qmal
 from qmal import QmalError
@@ -64,3 +65,15 @@ def test_periods_and_classes_are_scikit_learns():
 
 def test_a_training_score_gets_no_verdict(data):
     assert qmal.compare(Split(data, data, "itself"), "tree", seeds=2).verdict == ()
+
+
+def test_runs_side_by_side_keep_blas_to_one_thread(data, monkeypatch):
+    counts, fit = [], LinearSVC.fit
+
+    def counting(model, X, y):
+        counts.extend(library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas")
+        return fit(model, X, y)
+
+    monkeypatch.setattr(LinearSVC, "fit", counting)
+    qmal.compare(data, {"svc": LinearSVC()}, controls=False)
+    assert set(counts) <= {1}

@@ -52,6 +52,12 @@ def test_repeating_rows_adds_no_confidence():
     assert once.difference("a", "b", 10)[1] > 1.4 * once.difference("a", "b", 1)[1]
 
 
+def test_a_perfect_score_on_few_rows_is_not_certain():
+    truth = np.arange(20) % 2
+    perfect = Resampled(truth, np.arange(20), {"a": truth[None], "b": truth[None]})
+    assert perfect.intervals("a")["accuracy"][0] < 0.9 and perfect.difference("a", "b", 1)[1] > 0.1
+
+
 def test_groups_and_equal_rows_are_resampled_together():
     units = units_of(np.array([7, 7, 8, 9, 5, 6], np.uint64), np.array(["a", "b", "b", "c", "", ""]))
     assert units[0] == units[1] == units[2] and len(set(units)) == 4

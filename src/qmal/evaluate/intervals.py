@@ -98,11 +98,10 @@ def half_width(row_variance: float, n_units: int, seeds: list[NDArray[Any]], err
     """Add the variances, and take Student's t at Welch and Satterthwaite's degrees of freedom."""
     if n_units < 2:
         return 1.0
-    parts = [(row_variance * n_units / (n_units - 1), n_units - 1)]
+    # Rows that all agree do not show that the next one would, so count on at least one that differs.
+    parts = [(max(row_variance, n_units**-2) * n_units / (n_units - 1), n_units - 1)]
     parts += [(scores.var(ddof=1) / len(scores), len(scores) - 1) for scores in seeds if len(scores) > 1]
     variances, degrees = np.array(parts).T
-    if variances.sum() < 1e-24:
-        return 1e-12
     # A few seeds that agree by chance would hide their few degrees of freedom, so weigh each part by an upper bound.
     bounds = variances * degrees / chdtri(degrees, _UPPER_BOUND)
     freedom = bounds.sum() ** 2 / (bounds**2 / degrees).sum()

@@ -17,6 +17,7 @@ from qmal.errors import QmalError
 from qmal.evaluate.provenance import digest, settings_of, versions
 from qmal.evaluate.scoring import Exam, Outcome
 from qmal.files import StrPath, atomic_write, check_writable
+from qmal.models.blas import serial_blas
 from qmal.models.circuit_classifier import CircuitClassifier
 from qmal.models.classifier import Classifier
 from qmal.threads import map_threads
@@ -93,7 +94,8 @@ class Runner:
                 for key, outcome in self.cluster.run(waiting, tables):
                     finish(key, outcome)
             else:
-                list(map_threads(run_here, list(waiting)))
+                with serial_blas:  # Set from this thread: OpenBLAS's limit obeys only the first one that set it.
+                    list(map_threads(run_here, list(waiting)))
         return done
 
     def _path(self, key: str) -> Path | None:

@@ -18,6 +18,7 @@ from qmal.evaluate.result import Metrics, Result, Spread, over_seeds
 from qmal.evaluate.robustness.study import robustness
 from qmal.evaluate.runs import Runner, open_runner
 from qmal.files import StrPath
+from qmal.models.blas import serial_blas
 from qmal.models.presets import make_model
 from qmal.threads import map_threads
 
@@ -156,9 +157,10 @@ def _akter(seeds: range, runner: Runner) -> Reproduction:
             return ((f"{job[0]}, {label}", point.metrics) for label, point in points)
 
         runs: dict[str, list[Metrics]] = {}
-        for points in map_threads(measured, [(model, seed) for model in _AKTER_MODELS for seed in seeds]):
-            for label, metrics in points:
-                runs.setdefault(label, []).append(metrics)
+        with serial_blas:
+            for points in map_threads(measured, [(model, seed) for model in _AKTER_MODELS for seed in seeds]):
+                for label, metrics in points:
+                    runs.setdefault(label, []).append(metrics)
         reason = f"ClaMP's numeric columns, {len(split.train):,} training and {len(split.test):,} test rows."
         return Cell(name=name, status="ran", reason=reason, figures=_figures(runs, _OF_MALWARE, {}))
 
