@@ -1,7 +1,7 @@
 """Trains on generated EMBER-sized `.dat` sets of 60,000 and 600,000 rows. Needs Linux and 6 GB of disk.
 
-    python -m benchmarks.scale write FOLDER
-    python -m benchmarks.scale train FOLDER
+python -m benchmarks.scale write FOLDER
+python -m benchmarks.scale train FOLDER
 """
 
 import argparse

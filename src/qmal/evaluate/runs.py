@@ -94,7 +94,7 @@ class Runner:
                 for key, outcome in self.cluster.run(waiting, tables):
                     finish(key, outcome)
             else:
-                with serial_blas:  # Set from this thread: OpenBLAS's limit obeys only the first one that set it.
+                with serial_blas:  # For other libraries' classifiers too.
                     list(map_threads(run_here, list(waiting)))
         return done
 

@@ -19,6 +19,7 @@ class _SerialBlas:
         with self._lock:
             if not self._n_users:
                 self._limit = self._libraries.limit(limits=1)
+                self._hand_back()
             self._n_users += 1
 
     def __exit__(self, *exception: Any) -> None:
@@ -26,6 +27,12 @@ class _SerialBlas:
             self._n_users -= 1
             if not self._n_users:
                 self._limit.restore_original_limits()
+                self._hand_back()
+
+    def _hand_back(self) -> None:
+        """threadpoolctl lets no other thread change a limit until the one that set it leaves a `with` block."""
+        with self._libraries.limit(limits=None):
+            pass
 
 
 serial_blas = _SerialBlas()
