@@ -19,7 +19,7 @@ TASKS = {
 }
 
 
-def simulate(seed, *, gain=0.0, n_units=1000, n_classes=2, repeats=False, seed_spread=0.0, n_seeds=3):
+def simulate(seed, *, gain=0.0, n_units=1000, n_classes=2, repeats=False, seed_spread=0.0, n_seeds=3, failed=()):
     """Judge a model, two twins and three baselines. All err at one rate, but the model's is lower by `gain`."""
     random = np.random.default_rng(seed)
     shares = 1 / np.arange(1, n_classes + 1) ** 2.5
@@ -41,7 +41,7 @@ def simulate(seed, *, gain=0.0, n_units=1000, n_classes=2, repeats=False, seed_s
     entries = [Entry("model", seeded, "model", {"a": "a", "b": "b"})]
     entries += [Entry(name, seeded, "control") for name in "ab"] + [Entry(name, fixed, "baseline") for name in "xyz"]
     results = {name: SimpleNamespace(runs=own, structure={}) for name, own in called.items()}
-    return judge(entries, results, Resampled(truth[units], units, called), len(units), 1)[0]
+    return judge(entries, results, Resampled(truth[units], units, called), len(units), 1, failed)[0]
 
 
 def claims_a_difference(finding):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from reference import assert_results_close, pennylane_results, random_arguments, random_circuit, simulator_results
 from robustness_reference import accuracies_beside_art, aer_density_matrix
 from scipy import sparse
+from scipy.stats import binomtest
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 from tables import blobs, programs, small_model
 
@@ -223,7 +224,8 @@ def test_no_change_gives_the_clean_metrics(qmlp):
     assert (clean.accuracy, clean.precision, clean.recall, clean.f1) == pytest.approx(expected)
     assert clean.fnr == np.mean(called[TRUTH == "malware"] == "benign")
     low, high = result.clean.intervals["accuracy"]
-    assert high - low == pytest.approx(2 * 1.96 * np.sqrt(clean.accuracy * (1 - clean.accuracy) / 150), rel=0.15)
+    exact = binomtest(np.sum(called == TRUTH), len(TRUTH)).proportion_ci()
+    assert (low, high) == pytest.approx((exact.low, exact.high), abs=0.01)
 
 
 def test_results_depend_on_the_seed_and_not_on_threads_parts_or_storage(monkeypatch):

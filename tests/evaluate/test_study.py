@@ -7,12 +7,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 from tables import programs
 
 import qmal
 from qmal.evaluate import runs
+from qmal.evaluate.provenance import data_digest
 from qmal.evaluate.study import read_plan
 
 GRID = ["--data", "a.csv", "--models", "tree", "--set", "max_depth=1,2,3", "--seeds", "20", "--no-controls"]
@@ -75,10 +79,12 @@ def test_a_change_never_meets_a_stale_run(folder, fits, monkeypatch):
     table = programs()
     for changed in (
         table.assign(entropy=table.entropy.mask(table.index == 5, 1)),
+        table.assign(packer=table.packer.mask(table.index % 2 == 0, table.packer.str.upper())),
+        table,
         table.assign(label=table.label[::-1].values),
     ):
         changed.to_csv("a.csv", index=False)
-        assert n_fits() == 2
+        assert n_fits() == (0 if changed is table else 2)
     for path in Path("out/runs").iterdir():
         path.write_text(path.read_text()[:50])
     assert n_fits() == 2
@@ -86,6 +92,13 @@ def test_a_change_never_meets_a_stale_run(folder, fits, monkeypatch):
     assert n_fits() == 2
     numbers = qmal.read_data("b.csv", drop="packer")
     assert [n_fits(DecisionTreeClassifier(), numbers) for _ in range(2)] == [2, 2]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_a_change_below_float32s_precision_is_a_change(form):
+    stamps = 1.7e9 + np.arange(8.0).reshape(4, 2)
+    digests = [data_digest(qmal.Dataset(form(X), np.arange(4) % 2)) for X in (stamps, stamps.copy(), stamps + 1)]
+    assert digests[0] == digests[1] != digests[2]
 
 
 def test_two_studies_share_a_folder(folder):
@@ -131,6 +144,9 @@ def test_a_plan_is_the_same_as_its_options(cli, folder, fits):
         ('dta = "a.csv"', "unknown key 'dta'"),
         ("seeds = 2", "needs data"),
         ("data = 3", "must be a name"),
+        ('data = ""', "must be a name"),
+        ('data = {source = "a.csv", test = {source = "b.csv"}}', "must be a name"),
+        pytest.param("data = " + "[" * 2000, "is not TOML", id="nested"),
         ('data = {source = "a.csv", lable = "x"}', "unknown key 'lable'"),
         ('data = "a.csv"\nseeds = "two"', "seeds must be"),
         ('data = "a.csv"\nsettings = {noise = 0.1}', "tables of rates"),
@@ -142,6 +158,18 @@ def test_a_bad_plan_is_named(cli, folder, plan, message):
     Path("plan.toml").write_text(plan)
     failed = cli("study", "plan.toml", "--out", "out")
     assert failed.status and message in failed.err and not failed.out
+
+
+def test_a_plan_in_another_folder_finds_the_home_folder(folder):
+    Path("plan.toml").write_text('data = ["~/a.csv", "b.csv"]')
+    assert read_plan(folder / "plan.toml")["data"] == ["~/a.csv", str(folder / "b.csv")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse this name")
+def test_a_file_name_that_is_no_utf_8_is_spelled_out(cli, folder):
+    Path("a.csv").rename(name := os.fsdecode(b"caf\xe9.csv"))
+    assert cli("study", "--data", name, "--models", "majority", "--no-controls", "--out", "out").status == 0
+    assert timeless("out")["results"][r"caf\udce9.csv"]["data"] == r"caf\udce9.csv"
 
 
 def test_a_study_on_dask_survives_a_lost_worker(cli, folder, fits):

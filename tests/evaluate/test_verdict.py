@@ -2,7 +2,9 @@ import math
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from simulated_verdicts import TASKS, claims_a_difference, simulate
+from sklearn.tree import DecisionTreeClassifier
 from tables import blobs
 
 import qmal
@@ -38,6 +40,30 @@ def test_a_planted_difference_is_found_with_its_sign():
 def test_one_seed_gives_no_verdict():
     finding = simulate(0, gain=0.15, n_seeds=1)
     assert not claims_a_difference(finding) and "One seed" in finding.headline
+    assert not any("no difference" in sentence for sentence in finding.sentences)
+
+
+@pytest.mark.parametrize("failed", ["model", "a"])
+def test_the_seeds_that_survive_give_no_verdict(failed):
+    finding = simulate(0, gain=0.1, failed={failed})
+    assert not finding.credited and "failed" in finding.headline
+
+
+def test_beating_a_weak_baseline_is_not_beating_the_best():
+    data = qmal.Dataset(*blobs())
+    (alone,) = qmal.compare(data, "tree,majority", controls=False).verdict
+    assert alone.headline == "It is better than the best baseline that ran."
+    (broken,) = qmal.compare(data, {"tree": "tree", "boosted": qmal.make_model("tree", max_depth=-1)}).verdict
+    assert "the best baseline that ran, logistic" in broken.sentences[0]
+
+
+def test_a_failed_seed_reaches_the_verdict():
+    class Fragile(DecisionTreeClassifier):
+        def fit(self, X, y):
+            return super().fit(X[: self.random_state * len(X)], y)
+
+    result = qmal.compare(qmal.Dataset(*blobs()), {"mine": Fragile(), "majority": "majority"}, controls=False)
+    assert len(result["mine"].runs) == 2 and not claims_a_difference(result.verdict[0])
 
 
 def test_repeating_rows_adds_no_confidence():
@@ -56,6 +82,21 @@ def test_a_perfect_score_on_few_rows_is_not_certain():
     truth = np.arange(20) % 2
     perfect = Resampled(truth, np.arange(20), {"a": truth[None], "b": truth[None]})
     assert perfect.intervals("a")["accuracy"][0] < 0.9 and perfect.difference("a", "b", 1)[1] > 0.1
+
+
+@pytest.mark.parametrize("n_right", [0, 1, 3, 1039, 1042])
+def test_an_extreme_accuracy_keeps_its_exact_bound(n_right):
+    truth = np.arange(1042) % 2
+    called = truth ^ (np.arange(1042) >= n_right)
+    low, high = Resampled(truth, np.arange(1042), {"a": called[None]}).intervals("a")["accuracy"]
+    exact = binomtest(n_right, 1042).proportion_ci()
+    assert (high == pytest.approx(exact.high)) if n_right < 10 else (low == pytest.approx(exact.low))
+
+
+def test_a_rare_class_keeps_a_perfect_mean_in_doubt():
+    truth = (np.arange(1000) < 10).astype(int)
+    found = Resampled(truth, np.arange(1000), {"a": truth[None]}).intervals("a")
+    assert found["accuracy"][0] > 0.99 and found["recall"][0] < 0.92
 
 
 def test_groups_and_equal_rows_are_resampled_together():

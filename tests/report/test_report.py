@@ -61,7 +61,8 @@ def test_the_page_is_whole_and_names_stay_text(result, files):
     ]
     assert sorted(order, key=page.text.index) == order
     assert LABELS[1] in page.text and any("RX(x0)" in text for text in page.text)
-    assert html.unescape(re.search('srcdoc="([^"]*)"', result._repr_html_())[1]) == source
+    framed = html.unescape(re.search('srcdoc="([^"]*)"', result._repr_html_())[1])
+    assert framed == source.replace("<head>", '<head><base href="about:srcdoc">')
 
 
 def test_the_tables_hold_the_documents_figures(result, files):
@@ -93,6 +94,32 @@ def test_a_report_never_replaces_its_data(cli, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["tables.csv"]
 
 
+@pytest.mark.parametrize("name", [*FILES, "reports"])
+def test_a_report_replaces_only_a_report(cli, result, tmp_path, name):
+    (tmp_path / name).write_text("a week's work")
+    assert "cannot write" in cli("compare", "demo", "--out", tmp_path).err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["a week's work"]
+    (tmp_path / name).unlink()
+    assert qmal.write_report(result, tmp_path) == qmal.write_report(result, tmp_path)
+
+
+def test_rows_that_predict_withholds_are_counted(cli, tmp_path):
+    def table(seed):
+        return programs(seed=seed).drop(columns="packer")
+
+    table(0).to_csv(old := tmp_path / "old.csv", index=False)
+    emptied = table(1)
+    emptied.loc[:2, emptied.columns != "label"] = np.nan
+    emptied.to_csv(new := tmp_path / "new.csv", index=False)
+    cli("train", old, "--model", "logistic", "--out", model := tmp_path / "m.qmal")
+    for command in (
+        ("evaluate", model, new),
+        ("robustness", model, new, "--parts", "random"),
+        ("compare", old, "--test", new, "--models", "majority", "--no-controls"),
+    ):
+        assert "3 rows that `qmal predict` gives no prediction: every feature is missing" in cli(*command).out
+
+
 @pytest.mark.parametrize(
     ("command", "chart"), [("evaluate", "Confusion: logistic"), ("robustness", "Accuracy by bounds")]
 )
@@ -102,4 +129,5 @@ def test_a_saved_model_gets_the_same_files(cli, tmp_path, command, chart):
     done = cli(command, tmp_path / "m.qmal", tmp_path / "new.csv", "--out", tmp_path, "--json")
     assert done.out == (tmp_path / "results.json").read_text("utf-8")
     assert chart in Parsed((tmp_path / "report.html").read_text("utf-8")).text
+    assert "the seeds." not in "".join(re.findall("intervals [^<]*", (tmp_path / "report.html").read_text("utf-8")))
     assert "accuracy" in set(pd.read_csv(tmp_path / "tables.csv").column)

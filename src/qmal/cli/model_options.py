@@ -1,7 +1,8 @@
 """The arguments that several commands about models share."""
 
+import ast
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -35,6 +36,19 @@ def parse_noise(text: str, **defaults: float) -> "Noise":
         raise UsageError(
             f"noise takes rates such as depolarizing=0.01,readout=0.02, of {names}; got {text!r}."
         ) from None
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise UsageError(f"--set takes KEY=VALUE, such as epochs=5; got {text!r}.")
+    if key == "noise" and value != "None":
+        return key, parse_noise(value)
+    literal = value.capitalize() if value.lower() in ("true", "false") else value
+    try:
+        return key.replace("-", "_"), ast.literal_eval(literal)
+    except (ValueError, TypeError, SyntaxError):
+        return key.replace("-", "_"), value
 
 
 def read_for(model: "Classifier", data: str, task: Task, *, labelled: bool) -> "Dataset":

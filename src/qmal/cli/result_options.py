@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from qmal.cli.console import tell
-from qmal.cli.train import _setting
+from qmal.cli.model_options import parse_setting
 from qmal.models.presets import PRESETS
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def parse_grid(texts: list[str] | None) -> dict[str, list[Any]]:
     for text in texts or []:
         name, equals, values = text.partition("=")
         whole = not equals or name.strip() == "noise" or any(bracket in values for bracket in "([{")
-        for key, value in map(_setting, [text] if whole else [f"{name}={value}" for value in values.split(",")]):
+        for key, value in map(parse_setting, [text] if whole else [f"{name}={value}" for value in values.split(",")]):
             grid.setdefault(key, []).append(value)
     return grid
 

@@ -1,17 +1,15 @@
 """`qmal train`: one model, to a file."""
 
-import ast
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from qmal.cli.console import JsonFlag, progress_bars, tell
 from qmal.cli.data_options import DataArgument, with_data_options
-from qmal.cli.model_options import SeedOption, parse_noise
+from qmal.cli.model_options import SeedOption, parse_setting
 from qmal.data.task import Task
-from qmal.errors import UsageError
 from qmal.files import check_writable
 from qmal.models.presets import PRESETS, make_model
 
@@ -35,7 +33,7 @@ def train(
     from qmal.report.model_summary import model_summary, model_text
 
     check_writable(out, inputs=[model, *files_of(data)])
-    estimator = make_model(model, **{"random_state": seed, **dict(map(_setting, settings or []))})
+    estimator = make_model(model, **{"random_state": seed, **dict(map(parse_setting, settings or []))})
     with progress_bars():
         rows = read_training(data, task)
         for note in rows.notes:
@@ -43,16 +41,3 @@ def train(
         estimator.fit_data(rows)
     save(estimator, out)
     print(json.dumps(model_summary(estimator), indent=2) if as_json else model_text(estimator))
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise UsageError(f"--set takes KEY=VALUE, such as epochs=5; got {text!r}.")
-    if key == "noise" and value != "None":
-        return key, parse_noise(value)
-    literal = value.capitalize() if value.lower() in ("true", "false") else value
-    try:
-        return key.replace("-", "_"), ast.literal_eval(literal)
-    except (ValueError, TypeError, SyntaxError):
-        return key.replace("-", "_"), value

@@ -15,6 +15,7 @@ from qmal.evaluate.provenance import data_digest, digest
 from qmal.evaluate.result import Failure, Result
 from qmal.evaluate.runs import Order, Runner, Tables, open_runner
 from qmal.evaluate.scoring import Exam, Outcome
+from qmal.evaluate.unscorable import featureless, scored_anyway
 from qmal.files import StrPath
 from qmal.models.presets import DEFAULT_MODELS
 
@@ -76,16 +77,17 @@ def compare_entries(
         for entry in entries
         if entry.name in outcomes
     }
+    failed = {entry.name for entry, _, _ in errors}
     return exam.result(
         data=split.train.name,
         data_hash=data_hash,
         synthetic=split.train.synthetic,
         split=split.description,
         n_training_rows=len(split.train),
-        verdict=() if seen.all() else judge(entries, results, resampled, len(seen), n_data_sets),
+        verdict=() if seen.all() else judge(entries, results, resampled, len(seen), n_data_sets, failed),
         models=tuple(results.values()),
         failures=[Failure(model=e.name, seed=orders[key].seed, error=explained(error)) for e, key, error in errors],
-        notes=split.notes,
+        notes=(*split.notes, *scored_anyway(featureless(split.test.X))),
     )
 
 

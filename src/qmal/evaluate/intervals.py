@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.special import chdtri, stdtrit
+from scipy.special import betaincinv, chdtri, stdtrit
 
 from qmal.evaluate.metrics import averages
 from qmal.threads import spans
@@ -58,6 +58,9 @@ class Resampled:
             np.hstack(parts).reshape(len(tallies), n_classes, -1).transpose(0, 2, 1)
             for parts in ([stacked.sum(axis=1)[:, None]], drawn, halves)
         )
+        # A mean over the classes is as sure as one share of this many units, which are few if a class is rare.
+        class_units = np.diff(tallies[0].indptr)
+        self._n_macro_units = np.count_nonzero(class_units) ** 2 / np.sum(1 / class_units[class_units > 0])
         self._own = {name: slice(1 + 2 * number, 3 + 2 * number) for number, name in enumerate(calls)}
         self._seeds = {
             name: averages(_counts(called, called == truth, n_classes), self._whole[0], _counts(called, 1, n_classes))
@@ -70,7 +73,10 @@ class Resampled:
         for metric, resampled in self._scores(self._drawn[self._own[name]], self._drawn).items():
             seeds = self._seeds[name][metric]
             reach = half_width(resampled.var(), self.n_units, [seeds], ERROR_RATE)
-            found[metric] = max(0.0, seeds.mean() - reach), min(1.0, seeds.mean() + reach)
+            # Resampling misses the errors that these rows happen to lack, which matters near 0 and 1.
+            reach = max(reach, exact_interval(0, self.n_units if metric == "accuracy" else self._n_macro_units)[1])
+            low, high = exact_interval(mean := float(seeds.mean()), self.n_units)
+            found[metric] = max(0.0, min(low, mean - reach)), min(1.0, max(high, mean + reach))
         return found
 
     def difference(self, name: str, other: str, n_comparisons: int) -> tuple[float, float]:
@@ -106,6 +112,14 @@ def half_width(row_variance: float, n_units: int, seeds: list[NDArray[Any]], err
     bounds = variances * degrees / chdtri(degrees, _UPPER_BOUND)
     freedom = bounds.sum() ** 2 / (bounds**2 / degrees).sum()
     return float(stdtrit(freedom, 1 - error_rate / 2) * np.sqrt(variances.sum()))
+
+
+def exact_interval(share: float, n_units: float) -> tuple[float, float]:
+    """Return Clopper and Pearson's 95% interval for a share of independent units."""
+    hits, misses = share * n_units, (1 - share) * n_units
+    low = betaincinv(hits, misses + 1, ERROR_RATE / 2) if hits > 0 else 0
+    high = betaincinv(hits + 1, misses, 1 - ERROR_RATE / 2) if misses > 0 else 1
+    return float(low), float(high)
 
 
 def _counts(calls: Codes, counted: Any, n_classes: int) -> NDArray[Any]:

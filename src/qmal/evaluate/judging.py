@@ -1,9 +1,9 @@
 """The verdict: whether the circuit helped, how the model stands to the baselines, and what simulating it cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from qmal.evaluate.intervals import Resampled
-from qmal.evaluate.lineup import Entry
+from qmal.evaluate.lineup import BASELINES, Entry
 from qmal.evaluate.result import Difference, Finding, ModelResult, Standing
 
 # A device needs about this long for a hundred shots of one row, at a fast 100,000 shots a second.
@@ -12,9 +12,14 @@ _VERBS = {"better": "is better than", "worse": "is worse than", "no difference s
 
 
 def judge(
-    entries: Sequence[Entry], results: Mapping[str, ModelResult], resampled: Resampled, n_rows: int, n_data_sets: int
+    entries: Sequence[Entry],
+    results: Mapping[str, ModelResult],
+    resampled: Resampled,
+    n_rows: int,
+    n_data_sets: int,
+    failed: Collection[str] = (),
 ) -> tuple[Finding, ...]:
-    """Return a finding for each model that ran and has something to stand against."""
+    """Return a finding for each model that ran and has something to stand against. `failed` lost a run or more."""
     baselines = [entry.name for entry in entries if entry.role == "baseline" and entry.name in results]
     rivals = {
         entry: [name for name in (*entry.controls, *baselines) if name in results]
@@ -22,8 +27,10 @@ def judge(
         if entry.role == "model" and entry.name in results
     }
     n_comparisons = n_data_sets * sum(map(len, rivals.values()))
-    # One run of a model that depends on its seed says nothing of the next.
-    unsure = {e.name for e in entries if e.random and e.name in results and len(results[e.name].runs) < 2}
+    # One run of a model that depends on its seed says nothing of the next. Nor are surviving runs a fair sample.
+    lone = {e.name for e in entries if e.random and e.name in results and len(results[e.name].runs) < 2}
+    unsure = lone | {*failed}
+    strongest = "the best baseline" if len(baselines) == len(BASELINES) else "the best baseline that ran"
 
     def difference(name: str, other: str) -> Difference:
         mean, reach = resampled.difference(name, other, n_comparisons)
@@ -32,20 +39,31 @@ def judge(
         low, high = max(-1, mean - reach), min(1, mean + reach)
         return Difference(model=name, other=other, mean=mean, low=low, high=high, outcome=outcome)
 
+    def sentence(found: Difference, other: str) -> str:
+        start = "Against" if {found.model, found.other} & unsure else f"It {_VERBS[found.outcome]}"
+        mean, low, high = (f"{100 * value:+.2f}" for value in (found.mean, found.low, found.high))
+        return f"{start} {other}: {mean} points of macro F1 ({low} to {high})."
+
     findings = []
     for entry, others in rivals.items():
         if not others:
             continue
         found = {other: difference(entry.name, other) for other in others}
         controls = [found[name] for name in entry.controls if name in found]
-        sentences = [_sentence(each, entry.controls[each.other]) for each in controls]
+        sentences = [sentence(each, entry.controls[each.other]) for each in controls]
         best = min((found[name] for name in baselines), key=lambda each: each.mean, default=None)
         if best:
-            sentences.append(_sentence(best, f"the best baseline, {best.other}"))
-        credited, headline = _headline(entry, controls, best)
-        if {entry.name, *entry.controls} & unsure:
+            sentences.append(sentence(best, f"{strongest}, {best.other}"))
+        credited, own = False, {entry.name, *entry.controls}
+        if own & {*failed}:
+            headline = "A run of it or of a control failed, so there is no verdict."
+        elif own & lone:
             headline = "One seed gives no verdict."
             sentences.append("These intervals cover the test rows alone. Train with two seeds or more.")
+        elif best and not controls:
+            headline = f"It {_VERBS[best.outcome]} {strongest}."
+        else:
+            credited, headline = _headline(controls)
         sentences += _cost(results[entry.name], n_rows)
         findings.append(
             Finding(
@@ -59,12 +77,8 @@ def judge(
     return tuple(findings)
 
 
-def _headline(entry: Entry, controls: list[Difference], best: Difference | None) -> tuple[bool, str]:
+def _headline(controls: list[Difference]) -> tuple[bool, str]:
     outcomes = {each.outcome for each in controls}
-    if not entry.controls:
-        return False, f"It {_VERBS[best.outcome]} the best baseline." if best else ""
-    if len(controls) < len(entry.controls):
-        return False, "A control failed, so there is no verdict on the quantum part."
     if outcomes == {"better"} and len(controls) == 2:
         return True, "The circuit helped: the model beats both of its twins."
     if outcomes == {"better"}:
@@ -72,11 +86,6 @@ def _headline(entry: Entry, controls: list[Difference], best: Difference | None)
     if "worse" in outcomes:
         return False, "The quantum part did not help: a control without it does better."
     return False, "The quantum part was not shown to help."
-
-
-def _sentence(found: Difference, other: str) -> str:
-    mean, low, high = (f"{100 * value:+.2f}" for value in (found.mean, found.low, found.high))
-    return f"It {_VERBS[found.outcome]} {other}: {mean} points of macro F1 ({low} to {high})."
 
 
 def _cost(result: ModelResult, n_rows: int) -> list[str]:

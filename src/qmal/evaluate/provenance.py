@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qmal.data.hashes import row_hashes
+from qmal.data.tables import Table, is_frame, is_sparse, row_blocks
 
 if TYPE_CHECKING:
     from qmal.data.dataset import Dataset
 
-_PACKAGES = "qmal", "numpy", "scipy", "numba", "scikit-learn", "lightgbm", "optuna"
-_COMPUTING_FOLDERS = "circuits", "data", "evaluate", "models", "simulate"
+_PACKAGES = "qmal", "numpy", "scipy", "numba", "scikit-learn", "pandas", "lightgbm", "optuna"
+_PRESENTING_FOLDERS = "cli", "report"
 
 
 def digest(*parts: Any) -> str:
@@ -33,12 +34,24 @@ def data_digest(data: "Dataset") -> str:
     time = None if data.time is None else data.time.astype("datetime64[s]")
     groups = None if data.groups is None else data.groups.tolist()
     roles = data.feature_names, data.task.text_columns, data.benign, data.positive
-    return digest(row_hashes(data.X), data.X.shape, data.y.tolist(), time, groups, roles)
+    return digest(row_hashes(data.X), _fine_print(data.X), data.X.shape, data.y.tolist(), time, groups, roles)
+
+
+def _fine_print(X: Table) -> Any:
+    """Return what a model reads and the rows' hashes pass over: the case of text, and digits beyond float32's."""
+    if is_frame(X) or X.dtype.kind not in "biuf":
+        import pandas as pd
+
+        return pd.util.hash_pandas_object(pd.DataFrame(X), index=False).to_numpy()
+    if X.dtype.itemsize < 4 or X.dtype == np.float32:
+        return None
+    return X.tocsr().data if is_sparse(X) else [digest(np.asarray(X[block])) for block in row_blocks(X)]
 
 
 def _source_digest() -> str:
-    paths = (Path(__file__).parents[1].joinpath(name).rglob("*.py") for name in _COMPUTING_FOLDERS)
-    return digest(*(path.read_text("utf-8") for own in paths for path in sorted(own)))[:12]
+    root = Path(__file__).parents[1]
+    names = sorted(path.relative_to(root).parts for path in root.rglob("[!.]*.py"))
+    return digest(*(root.joinpath(*n).read_text("utf-8") for n in names if n[0] not in _PRESENTING_FOLDERS))[:12]
 
 
 # A version number stands still while a checkout is edited. Hashed on import, this is of the code that is running.

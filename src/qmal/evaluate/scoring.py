@@ -16,6 +16,7 @@ from qmal.evaluate.intervals import Resampled, units_of
 from qmal.evaluate.metrics import MALWARE_SHARE, Predictions, measure, roc_curve
 from qmal.evaluate.provenance import data_digest, settings_of
 from qmal.evaluate.result import ModelResult, Record, Result, Role, Run
+from qmal.evaluate.unscorable import new_category_notes, scored_anyway, unscorable_rows
 from qmal.models.classifier import Classifier
 from qmal.models.presets import nearest_preset
 
@@ -137,7 +138,7 @@ def evaluate(
         fpr_target=fpr,
         threshold=threshold,
         models=(exam.gather(name, "model", model, outcomes, exam.resample({name: outcomes})),),
-        notes=data.notes,
+        notes=(*data.notes, *scored_anyway(unscorable_rows(model, data.X)), *new_category_notes(model, data.X)),
     )
 
 

@@ -71,22 +71,25 @@ def read_plan(path: Path) -> dict[str, Any]:
     """Return the arguments of `study` that a TOML file gives. Its paths start from its own folder."""
     try:
         plan = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise QmalError(f"{path} is not TOML in UTF-8: {error}.") from None
     _check_keys(str(path), plan, _PLAN_KEYS)
     checks.one_of("controls", plan.get("controls", True), [True, False])
 
-    def located(source: Any) -> Any:
-        if isinstance(source, dict):
-            return {key: located(value) if key in ("source", "test") else value for key, value in source.items()}
-        if not isinstance(source, str):
-            raise UsageError(f"{path}: a data set must be a name, a path or a table of options, got {source!r}.")
-        return source if find_named(source) else str(path.parent / source)
+    def located(source: Any) -> str:
+        if not isinstance(source, str) or not source:
+            raise UsageError(f"{path}: a data set must be a name or a path, got {source!r}.")
+        return source if find_named(source) or source.startswith("~/") else str(path.parent / source)
+
+    def data_set(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: located(value) if key in ("source", "test") else value for key, value in item.items()}
+        return located(item)
 
     def model(name: Any) -> Any:
         return str(path.parent / name) if name.lower().endswith((".qasm", ".qasm3")) else name
 
-    plan["data"] = [located(source) for source in _listed(plan.get("data", []))]
+    plan["data"] = [data_set(item) for item in _listed(plan.get("data", []))]
     if "models" in plan:
         plan["models"] = {str(name): model(str(name)) for name in _listed(plan["models"])}
     if not isinstance(settings := plan.get("settings", {}), dict):

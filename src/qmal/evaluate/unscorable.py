@@ -1,5 +1,7 @@
 """The rows of a table on which a model's score would mean nothing, or less than it seems to."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,9 +12,13 @@ from qmal.models.classifier import Classifier
 from qmal.models.frames import MAX_CATEGORIES
 
 
+def featureless(X: Table) -> dict[str, NDArray[np.bool_]]:
+    return {"every feature is missing": featureless_rows(X)}
+
+
 def unscorable_rows(model: Classifier, X: Table) -> dict[str, NDArray[np.bool_]]:
     """Return each reason with the rows of `X`, which is in the model's columns, that it applies to."""
-    reasons = {"every feature is missing": featureless_rows(X)}
+    reasons = featureless(X)
     columns = model.columns_
     # The ranges leave text columns out.
     numeric = np.setdiff1d(np.arange(columns.n_features), [at for at, _ in columns.categories])
@@ -21,6 +27,15 @@ def unscorable_rows(model: Classifier, X: Table) -> dict[str, NDArray[np.bool_]]
         flags = dense(take_columns(X, np.array(unseen)))
         reasons["the kind of file was not seen in training"] = np.count_nonzero(flags > 0, axis=1) > 0
     return reasons
+
+
+def scored_anyway(reasons: Mapping[str, NDArray[np.bool_]]) -> list[str]:
+    """Count those rows for a result that keeps them, since leaving out the hard rows would flatter a model."""
+    return [
+        f"The scores include {counted(int(rows.sum()), 'row')} that `qmal predict` gives no prediction: {reason}."
+        for reason, rows in reasons.items()
+        if rows.any()
+    ]
 
 
 def new_category_notes(model: Classifier, X: Table) -> list[str]:

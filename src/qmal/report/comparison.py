@@ -112,7 +112,7 @@ def _verdict(result: Result) -> Iterator[Block]:
     differences = [each for finding in result.verdict for each in finding.differences]
     if not differences:
         return
-    yield "The intervals cover the test rows and the seeds, and all hold at once with 95% confidence."
+    yield f"The intervals cover {_covered(result)}, and all hold at once with 95% confidence."
     bars = [
         Bar(f"{each.model} against {_short(each)}", _points(each), each.outcome.split()[0])
         for finding in result.verdict
@@ -122,6 +122,11 @@ def _verdict(result: Result) -> Iterator[Block]:
     yield Bars("Each model against its controls and the best baseline", bars, caption, signed=True)
     rows: list[list[Cell]] = [[each.model, _short(each), _points(each), each.outcome] for each in differences]
     yield Table("All comparisons", ["model", "against", "difference in F1", "outcome"], rows, "In points of macro F1.")
+
+
+def _covered(result: Result) -> str:
+    several = any(len(model.runs) > 1 for model in result.models)
+    return "the test rows and the seeds" if several else "the test rows alone"
 
 
 def _decisive(result: Result, finding: Finding) -> list[Difference]:
@@ -145,7 +150,7 @@ def _scores(result: Result) -> Iterator[Block]:
             for model in result.models
             if (spread := model.summary[key])
         ]
-        yield Bars(title, bars, "In percent, with 95% intervals over the test rows and the seeds.")
+        yield Bars(title, bars, f"In percent, with 95% intervals over {_covered(result)}.")
     n_seeds, n_unseen = max(len(model.runs) for model in result.models), result.n_test_rows - result.n_seen_rows
     caption = "In percent; precision, recall, F1 and ROC-AUC are means over the classes."
     caption += f" Mean ± standard deviation over {n_seeds} seeds." * (n_seeds > 1)
@@ -183,7 +188,7 @@ def _metrics(
     title: str, summaries: Mapping[str, Mapping[str, Spread | None]], headings: Mapping[str, str], caption: str = ""
 ) -> Table:
     def cell(key: str, spread: Spread | None) -> Cell:
-        return Number(spread.mean, style=".2f") if spread and key.endswith("seconds") else Number.of(spread)
+        return Number(spread.mean, style=".3f") if spread and key.endswith("seconds") else Number.of(spread)
 
     rows = [[name, *(cell(key, summary[key]) for key in headings)] for name, summary in summaries.items()]
     return _filled(Table(title, ["model", *headings.values()], rows, caption, brief=True))

@@ -1,5 +1,6 @@
 """Any document as text, as a page in a notebook, or as the files of an output folder."""
 
+import re
 from collections.abc import Iterable
 from html import escape
 from pathlib import Path
@@ -19,6 +20,9 @@ from qmal.report.tables import page_csv, page_latex
 from qmal.report.terminal import page_text
 
 FILES = "results.json", "report.html", "tables.csv", "tables.tex"
+# What the start of each holds, if it is qmal's and so may be replaced.
+_MARKS = rb'"versions": {\s*"qmal"', rb"<title>qmal: ", rb"^report,section,table,line,", rb"^% Tables from qmal\."
+_START = 1024
 
 
 def document_text(document: Document) -> str:
@@ -27,8 +31,10 @@ def document_text(document: Document) -> str:
 
 def notebook_html(document: Document) -> str:
     """A frame keeps the page's styles and the notebook's apart."""
+    # Without a base of its own, the page's links to its sections would load the notebook into the frame.
+    page = _html(document).replace("<head>", '<head><base href="about:srcdoc">', 1)
     style = "width:100%;height:48rem;border:0"
-    return f'<iframe title="qmal report" sandbox style="{style}" srcdoc="{escape(_html(document))}"></iframe>'
+    return f'<iframe title="qmal report" sandbox style="{style}" srcdoc="{escape(page)}"></iframe>'
 
 
 def prepare_folder(out: StrPath, inputs: Iterable[StrPath] = ()) -> None:
@@ -39,8 +45,15 @@ def prepare_folder(out: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     if any(given.is_dir() and folder.resolve().is_relative_to(given.resolve()) for given in inputs):
         raise QmalError(f"cannot write into {out}: this command reads that folder as data. Name another.")
     folder.mkdir(parents=True, exist_ok=True)
-    for name in FILES:
-        check_writable(folder / name, inputs)
+    for name, mark in zip(FILES, _MARKS, strict=True):
+        check_writable(path := folder / name, inputs)
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(_START)
+            if start and not re.search(mark, start):
+                raise QmalError(f"cannot write {path}: it is not from a qmal report. Move it, or name another folder.")
+    if (folder / "reports").is_file():
+        raise QmalError(f"cannot write into {folder / 'reports'}: it is a file. Move it, or name another folder.")
 
 
 def write_report(document: Document, out: StrPath) -> Path:

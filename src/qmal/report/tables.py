@@ -33,7 +33,7 @@ def page_csv(page: Page) -> str:
 
 def page_latex(page: Page) -> str:
     tables = (replace(table, title=f"{title}. {table.title}") for title, _, table in _tables(page))
-    return "% Needs \\usepackage{booktabs}.\n\n" + "\n".join(map(_latex_table, tables))
+    return "% Tables from qmal. They need \\usepackage{booktabs}.\n\n" + "\n".join(map(_latex_table, tables))
 
 
 def _latex_table(table: Table) -> str:

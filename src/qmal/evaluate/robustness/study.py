@@ -20,6 +20,7 @@ from qmal.evaluate.robustness.features import Outcomes, alter_features
 from qmal.evaluate.robustness.hardware import Device
 from qmal.evaluate.robustness.options import HARDWARE_OPTIONS, Options
 from qmal.evaluate.robustness.records import Curve, Kind, Point, Robustness
+from qmal.evaluate.unscorable import scored_anyway, unscorable_rows
 from qmal.files import StrPath
 from qmal.models.blas import serial_blas
 from qmal.models.classifier import Classifier
@@ -84,6 +85,7 @@ class Study:
             chosen = np.sort(np.random.default_rng(0).choice(chosen, options.max_rows, replace=False))
         scored, codes = data.take(chosen), codes[chosen]
         table = model.columns_.select(as_table(scored.X))
+        notes += scored_anyway(unscorable_rows(model, table))
         rows, outcomes, assumptions = model.columns_.rows(table), Outcomes(), list[str]()
         with serial_blas:
             if self.alters:
