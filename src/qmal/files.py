@@ -15,6 +15,11 @@ from qmal.errors import QmalError
 StrPath = str | os.PathLike[str]
 
 
+def user_path(name: StrPath) -> Path:
+    """Return a path as a user typed it. `Path.expanduser` would raise on a file named `~data.csv`."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def cache_folder() -> Path:
     """Return `QMAL_CACHE`, or else the user's cache folder. It may not exist yet."""
     return Path(os.environ.get("QMAL_CACHE") or platformdirs.user_cache_dir("qmal"))
@@ -23,9 +28,7 @@ def cache_folder() -> Path:
 def check_writable(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     """Refuse an output path now that would fail only after the work is done, or destroy one of its `inputs`."""
     path = Path(path)
-    if path.is_file() and any(
-        given.exists() and path.samefile(given) for given in (Path(name).expanduser() for name in inputs)
-    ):
+    if path.is_file() and any(given.exists() and path.samefile(given) for given in map(user_path, inputs)):
         raise QmalError(f"cannot write {path}: this command reads it. Name another file.")
     if path.is_dir():
         raise QmalError(f"cannot write {path}: it is a folder. Name a file.")

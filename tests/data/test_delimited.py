@@ -182,3 +182,9 @@ def test_files_joined_with_their_headers(write, table, mark):
 def test_what_cannot_be_read_gets_advice(write, name, content, advice):
     with pytest.raises(QmalError, match=advice):
         read_data(write(content, name))
+
+
+def test_a_name_may_start_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~table.csv").write_text(CLEAN)
+    np.testing.assert_array_equal(read_data("~table.csv").X, ROWS)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.console import JsonFlag
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import SeedOption
 from qmal.cli.result_options import (
@@ -20,6 +20,7 @@ from qmal.cli.result_options import (
 )
 from qmal.data.task import Task
 from qmal.models.presets import DEFAULT_MODELS
+from qmal.progress import progress_bars
 
 
 @with_data_options

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from qmal.progress import progress_bars as progress_bars
 from qmal.text import printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.console import JsonFlag
+from qmal.progress import progress_bars
 from qmal.text import printable
 
 if TYPE_CHECKING:

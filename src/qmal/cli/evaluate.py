@@ -1,10 +1,11 @@
 """`qmal evaluate`: a saved model's metrics on labelled rows."""
 
-from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.console import JsonFlag
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import FprOption, ModelArgument, read_for
 from qmal.cli.result_options import OutOption, ShareOption, deliver, prepare
 from qmal.data.task import Task
+from qmal.progress import progress_bars
 
 
 @with_data_options

@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from qmal.cli.console import progress_bars, tell
+from qmal.cli.console import tell
+from qmal.progress import progress_bars
 from qmal.text import printable
 
 PathsArgument = Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, or single files.")]

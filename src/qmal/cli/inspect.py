@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.console import JsonFlag
 from qmal.cli.data import summary_text
 from qmal.cli.data_options import with_data_options
 from qmal.data.task import Task
+from qmal.progress import progress_bars
 
 
 @with_data_options

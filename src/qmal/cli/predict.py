@@ -7,11 +7,12 @@ from typing import Annotated
 
 import typer
 
-from qmal.cli.console import JsonFlag, progress_bars, tell
+from qmal.cli.console import JsonFlag, tell
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import FprOption, ModelArgument, read_for
 from qmal.data.task import Task
 from qmal.files import atomic_write, check_writable
+from qmal.progress import progress_bars
 
 
 @with_data_options

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.console import JsonFlag
 from qmal.cli.model_options import SeedOption
 from qmal.cli.result_options import OutOption, SchedulerOption, SeedsOption, deliver, prepare
+from qmal.progress import progress_bars
 
 
 def reproduce(

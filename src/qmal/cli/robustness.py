@@ -5,12 +5,13 @@ from typing import Annotated, Any
 
 import typer
 
-from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.console import JsonFlag
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import ModelArgument, SeedOption, parse_noise, read_for
 from qmal.cli.result_options import OutOption, deliver, prepare
 from qmal.data.task import Task
 from qmal.errors import UsageError
+from qmal.progress import progress_bars
 
 
 def _option(metavar: str, text: str) -> Any:

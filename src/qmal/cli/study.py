@@ -5,9 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from qmal.cli.console import JsonFlag, progress_bars
+from qmal.cli.console import JsonFlag
 from qmal.cli.result_options import MODELS_HELP, SEEDS_HELP, GridOption, SchedulerOption, deliver, parse_grid, prepare
 from qmal.errors import UsageError
+from qmal.progress import progress_bars
 
 
 def study(

@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from qmal.cli.console import JsonFlag, progress_bars, tell
+from qmal.cli.console import JsonFlag, tell
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import SeedOption, parse_setting
 from qmal.data.task import Task
 from qmal.files import check_writable
 from qmal.models.presets import PRESETS, make_model
+from qmal.progress import progress_bars
 
 
 @with_data_options

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from qmal.files import cache_folder
+from qmal.files import cache_folder, user_path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class NamedSet:
 
 
 def data_folder() -> Path:
-    return Path(os.environ.get("QMAL_DATA") or cache_folder() / "data").expanduser()
+    return user_path(os.environ.get("QMAL_DATA") or cache_folder() / "data")
 
 
 def _months(first: int, last: int) -> list[str]:

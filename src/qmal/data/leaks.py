@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from qmal.data.dataset import Dataset
 from qmal.data.names import quoted
-from qmal.data.tables import dense, is_frame, take_rows
+from qmal.data.tables import dense, is_frame, sample_rows, take_rows
 
 DECIDING = 0.9
 """The share of errors that a column must remove to be said to decide the label."""
@@ -32,11 +32,6 @@ def errors_removed(column: NDArray[Any], y: NDArray[Any]) -> float:
     answers[pairs // n_classes] = pairs % n_classes
     baseline = np.count_nonzero(classes[1::2] != largest)
     return 1 - np.count_nonzero(answers[cells[1::2]] != classes[1::2]) / baseline if baseline else 0.0
-
-
-def sample_rows(n_rows: int, size: int) -> NDArray[np.intp]:
-    """Return row numbers in a fixed, shuffled order."""
-    return np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False)
 
 
 def warn_of_deciding_columns(data: Dataset) -> Dataset:

@@ -15,7 +15,7 @@ from qmal.data.names import listed_columns
 from qmal.data.splits import divide, part_of
 from qmal.data.task import Label, Task
 from qmal.errors import QmalError, UsageError
-from qmal.files import StrPath
+from qmal.files import StrPath, user_path
 
 
 def read_data(
@@ -55,7 +55,7 @@ def files_of(source: StrPath) -> list[Path]:
     """Return the files that reading `source` may open, so that no output replaces one of them."""
     if named := find_named(source):
         return [found.path for found in present_files(named)[0]]
-    path = Path(source).expanduser()
+    path = user_path(source)
     return [found.path for found in find_sources(path)] if str(source) and path.is_dir() else [path]
 
 
@@ -175,7 +175,7 @@ def _read_raw(
         return read_named(named, task, parts)
     if not str(source):
         raise UsageError("DATA is empty. Name a file, a folder or a data set.")
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.exists():
         close = difflib.get_close_matches(str(source).lower(), NAMED_SETS, n=1)
         hint = f"Did you mean {close[0]}?" if close else "`qmal data list` shows the data sets."

@@ -11,7 +11,8 @@ from qmal.data import cells
 from qmal.data.cells import Column
 from qmal.data.dates import dates_from_numbers, is_date
 from qmal.data.labels import BENIGN_WORDS, MALWARE_WORDS
-from qmal.data.leaks import DECIDING, FEWEST_ROWS, SAMPLE_ROWS, errors_removed, sample_rows
+from qmal.data.leaks import DECIDING, FEWEST_ROWS, SAMPLE_ROWS, errors_removed
+from qmal.data.tables import sample_rows
 from qmal.errors import QmalError
 
 DATE, ROW_NUMBER, LABEL, ANSWER = "a date", "a row number", "another label", "states the answer"

@@ -82,6 +82,11 @@ def take_rows(X: Table, rows: ArrayLike | slice) -> Table:
     return X[rows]
 
 
+def sample_rows(n_rows: int, size: int) -> NDArray[np.intp]:
+    """Return row numbers in a fixed, shuffled order."""
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False)
+
+
 def take_columns(X: Table, columns: NDArray[np.intp]) -> Table:
     if np.array_equal(columns, np.arange(X.shape[1])):
         return X

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from qmal.data.tables import Table
+from qmal.data.tables import Table, sample_rows
 from qmal.errors import QmalError
 from qmal.models.part import Block
 from qmal.threads import map_threads, spans
@@ -47,7 +47,7 @@ class Rows:
         """Return at most `n_rows` rows, drawn the same way every time."""
         if len(self) <= n_rows:
             return self
-        return self.take(np.sort(np.random.default_rng(0).choice(len(self), n_rows, replace=False)))
+        return self.take(np.sort(sample_rows(len(self), n_rows)))
 
     def block(self, span: slice = slice(None), dtype: Any = np.float64) -> Block:
         """Return those rows, which the caller must not change."""

@@ -11,7 +11,7 @@ from qmal.evaluate.reproduction.records import Reproduction
 from qmal.evaluate.result import Document, Result
 from qmal.evaluate.robustness.records import Robustness
 from qmal.evaluate.study import Study
-from qmal.files import StrPath, atomic_write, check_writable
+from qmal.files import StrPath, atomic_write, check_writable, user_path
 from qmal.report.blocks import Page
 from qmal.report.comparison import result_page, study_page
 from qmal.report.reproduction import reproduction_page
@@ -39,7 +39,7 @@ def notebook_html(document: Document) -> str:
 
 def prepare_folder(out: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     """Make the folder, and refuse now what would fail only after the work."""
-    folder, inputs = Path(out), [Path(given).expanduser() for given in inputs]
+    folder, inputs = Path(out), [user_path(given) for given in inputs]
     if folder.is_file():
         raise QmalError(f"cannot write into {out}: it is a file. Name a folder.")
     if any(given.is_dir() and folder.resolve().is_relative_to(given.resolve()) for given in inputs):

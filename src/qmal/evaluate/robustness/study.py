@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from qmal.data import Dataset, read_scoring, row_hashes
 from qmal.data.labels import benign_class
 from qmal.data.names import match_columns
-from qmal.data.tables import take_columns
+from qmal.data.tables import sample_rows, take_columns
 from qmal.errors import QmalError, UsageError
 from qmal.evaluate.intervals import Resampled, units_of
 from qmal.evaluate.metrics import Predictions, measure
@@ -82,7 +82,7 @@ class Study:
             warnings.warn("every row equals a training row, so these are training scores.", stacklevel=3)
         if len(chosen) > options.max_rows:
             notes.append(f"A random {options.max_rows:,} of {len(chosen):,} rows were scored. max_rows raises that.")
-            chosen = np.sort(np.random.default_rng(0).choice(chosen, options.max_rows, replace=False))
+            chosen = np.sort(chosen[sample_rows(len(chosen), options.max_rows)])
         scored, codes = data.take(chosen), codes[chosen]
         table = model.columns_.select(as_table(scored.X))
         notes += scored_anyway(unscorable_rows(model, table))

@@ -7,6 +7,7 @@ map would then memorise the noise before it found the few that count.
 import numpy as np
 from scipy import sparse
 
+from qmal.data.tables import sample_rows
 from qmal.models.encoders.transform import Transform
 from qmal.models.examples import Examples
 
@@ -23,7 +24,7 @@ def by_relevance(transform: Transform, examples: Examples) -> Transform:
         return transform
     n_rows = int(_SAMPLE_FEATURES / (transform.per_row(examples.rows) + 1))
     if n_rows < len(examples):
-        examples = examples.take(np.sort(np.random.default_rng(0).choice(len(examples), n_rows, replace=False)))
+        examples = examples.take(np.sort(sample_rows(len(examples), n_rows)))
     features = sparse.vstack(list(examples.rows.map(transform)), "csr").astype(np.float64)
     _, codes, counts = np.unique(examples.codes, return_inverse=True, return_counts=True)
     class_sums = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ features
