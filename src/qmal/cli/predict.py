@@ -56,11 +56,7 @@ def predict(
         }
         pieces = iter([json.dumps({"classes": estimator.classes_.tolist()} | results | constants), "\n"])
     else:
-        pieces = prediction_csv(estimator.classes_, labels, probabilities, constants)
-        if withheld:
-            blank = "," * (len(estimator.classes_) + len(constants)) + "\n"
-            lines = (line for piece in pieces for line in piece.splitlines(keepends=True))
-            pieces = iter([blank if row in withheld else line for row, line in enumerate(lines, start=-1)])
+        pieces = prediction_csv(estimator.classes_, labels, probabilities, constants, withheld)
     if out is None:
         sys.stdout.writelines(pieces)
         return

@@ -17,7 +17,7 @@ from qmal.evaluate.metrics import MALWARE_SHARE
 from qmal.evaluate.result import Document, Result
 from qmal.evaluate.runs import open_runner
 from qmal.files import StrPath
-from qmal.models.presets import DEFAULT_MODELS
+from qmal.models.presets import DEFAULT_MODELS, is_qasm_file
 
 _PLAN_KEYS = "data", "models", "settings", "seeds", "seed", "controls", "malware_share"
 _DATA_KEYS = "source test label positive time group drop keep split train_until test_until top_classes"
@@ -87,7 +87,7 @@ def read_plan(path: Path) -> dict[str, Any]:
         return located(item)
 
     def model(name: Any) -> Any:
-        return str(path.parent / name) if name.lower().endswith((".qasm", ".qasm3")) else name
+        return str(path.parent / name) if is_qasm_file(name) else name
 
     plan["data"] = [data_set(item) for item in _listed(plan.get("data", []))]
     if "models" in plan:

@@ -85,7 +85,7 @@ DEFAULT_MODELS = ("qmlp", "qcnn")
 
 def make_model(name: str, /, **settings: Any) -> "Classifier":
     """Return an unfitted scikit-learn estimator by name, or for an OpenQASM 3 file. Keywords override the preset."""
-    if str(name).lower().endswith((".qasm", ".qasm3")):
+    if is_qasm_file(name):
         from qmal.interop.openqasm import read_qasm
 
         preset = Preset("CircuitClassifier", {"circuit": read_qasm(name)})
@@ -98,6 +98,10 @@ def make_model(name: str, /, **settings: Any) -> "Classifier":
     if unknown := [key for key in settings if key not in known]:
         raise UsageError(f"{name} has no setting {unknown[0]!r}. Its settings are {', '.join(known)}.")
     return model.set_params(**settings)
+
+
+def is_qasm_file(name: str) -> bool:
+    return str(name).lower().endswith((".qasm", ".qasm3"))
 
 
 def estimator_class(name: str) -> "type[Classifier]":

@@ -49,7 +49,7 @@ class Rows:
             return self
         return self.take(np.sort(sample_rows(len(self), n_rows)))
 
-    def block(self, span: slice = slice(None), dtype: Any = np.float64) -> Block:
+    def block(self, span: slice = slice(None)) -> Block:
         """Return those rows, which the caller must not change."""
         rows = span if self.index is None else self.index[span]
         whole = isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1)
@@ -63,7 +63,7 @@ class Rows:
         ):
             raw = self._filled(raw, rows)
         return (
-            raw.astype(dtype, copy=False) if self.is_sparse else np.require(raw, dtype, ["C", "WRITEABLE", "ALIGNED"])
+            raw.astype(float, copy=False) if self.is_sparse else np.require(raw, float, ["C", "WRITEABLE", "ALIGNED"])
         )
 
     def map(self, work: Callable[[Block], Result], n_rows: int | None = None) -> Iterator[Result]:

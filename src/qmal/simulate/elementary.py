@@ -48,3 +48,8 @@ def exp(x: float) -> float:
     for coefficient in _EXP_SERIES:
         series = series * rest + coefficient
     return series * _float_from_bits((np.int64(np.int32(power)) + 1023) << 52)
+
+
+@kernel
+def tanh(x: float) -> float:
+    return 1 - 2 / (exp(2 * x) + 1)

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from qmal import checks
+from qmal.models.baselines.scores import for_each_class
 from qmal.models.classifier import Classifier, Job
 from qmal.models.encoders.encoder import Encoder
 from qmal.models.encoders.transform import Transform
@@ -100,16 +100,14 @@ class LogisticClassifier(Classifier):
         if not transform.n_features:
             return class_shares(job)
         examples = job.at_most(int(_MAX_FEATURES / (transform.per_row(job.training.rows) + 1)), "Logistic regression")
-        features = sparse.vstack(list(examples.rows.map(transform)), "csr").astype(np.float64)
+        features = transform.of_rows(examples.rows).astype(np.float64)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = LogisticRegression(C=C, max_iter=_MAX_ITERATIONS).fit(
                 features, examples.codes, examples.row_weights
             )
         if fitted.n_iter_.max() >= _MAX_ITERATIONS:
             job.notes.append(f"Logistic regression stopped after {_MAX_ITERATIONS:,} iterations, before it converged.")
-        # For two classes the library keeps one score, that of the second against the first.
-        missing = examples.n_classes - len(fitted.coef_), 0
-        weights, bias = np.pad(fitted.coef_.T, [(0, 0), missing]), np.pad(fitted.intercept_, missing)
+        weights, bias = (for_each_class(array, examples.n_classes) for array in (fitted.coef_.T, fitted.intercept_))
         return Linear(map=Encoder(kind="learned", transform=transform, weights=weights, bias=bias))
 
 

@@ -100,7 +100,7 @@ class SVMClassifier(Classifier):
             gamma = 1 / max((sample.power(2).mean(axis=0) - sample.mean(axis=0) ** 2).sum(), 0.01)
 
         def transformed(numbers: NDArray[np.intp]) -> sparse.csr_array:
-            return sparse.vstack(list(rows.take(numbers).map(transform)), "csr")
+            return transform.of_rows(rows.take(numbers))
 
         kernel = partial(_gaussian, gamma)
         fitted = fit_expansion(

@@ -25,7 +25,7 @@ def by_relevance(transform: Transform, examples: Examples) -> Transform:
     n_rows = int(_SAMPLE_FEATURES / (transform.per_row(examples.rows) + 1))
     if n_rows < len(examples):
         examples = examples.take(np.sort(sample_rows(len(examples), n_rows)))
-    features = sparse.vstack(list(examples.rows.map(transform)), "csr").astype(np.float64)
+    features = transform.of_rows(examples.rows).astype(np.float64)
     _, codes, counts = np.unique(examples.codes, return_inverse=True, return_counts=True)
     class_sums = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ features
     mean = class_sums.sum(axis=0) / len(codes)

@@ -88,6 +88,10 @@ class Transform(Part):
             arrays = dense_features(block, self._curves)
         return sparse.csr_array(arrays, shape=(block.shape[0], self.n_features))
 
+    def of_rows(self, rows: Rows) -> sparse.csr_array:
+        """Return the features of all `rows`, made block by block on all cores."""
+        return sparse.vstack(list(rows.map(self)), "csr")
+
     def input_gradient(self, rows: Values, d_features: Values) -> Values:
         """Turn a gradient by the features of some dense rows into one by their columns."""
         return pull_back(np.ascontiguousarray(rows), self._curves, np.ascontiguousarray(d_features))

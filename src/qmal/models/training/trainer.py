@@ -178,7 +178,7 @@ def _input_source(encoder: Encoder, examples: Examples) -> Source:
 
     def featurise(part: Examples) -> Inputs:
         assert transform
-        return inputs(np.empty((0, 0), np.float32), sparse.vstack(list(part.rows.map(transform)), "csr"), part.codes)
+        return inputs(np.empty((0, 0), np.float32), transform.of_rows(part.rows), part.codes)
 
     if transform is None or encoder.kind != "learned":
         angles = np.concatenate(list(rows.map(lambda block: encoder(block).astype(np.float32))))

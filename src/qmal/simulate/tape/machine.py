@@ -9,7 +9,7 @@ from numba.extending import overload_method
 from numpy.typing import NDArray
 
 from qmal.jit import kernel
-from qmal.simulate.elementary import SINE_REACH, exp, sine
+from qmal.simulate.elementary import SINE_REACH, sine, tanh
 from qmal.simulate.engine import Floats
 from qmal.simulate.lanes import LANES, aligned_empty, lane_sum, load, store, zeros
 from qmal.simulate.tape.program import (
@@ -137,7 +137,7 @@ def _run_vectors(program: Program, vectors: Floats, scalars: NDArray[np.float64]
 @kernel
 def _function(op: int, x: float) -> float:
     if op == TANH:
-        return 1 - 2 / (exp(2 * x) + 1)
+        return tanh(x)
     if abs(x) <= SINE_REACH:
         return sine(x, 0.5 * (op == COS))
     return math.cos(x) if op == COS else math.sin(x)
@@ -151,7 +151,7 @@ def _function_in_place(op: int, lanes: Floats) -> None:
     # Three loops, so that the first two have no branch inside and vectorise.
     if op == TANH:
         for lane in range(len(lanes)):
-            lanes[lane] = 1 - 2 / (exp(2 * np.float64(lanes[lane])) + 1)
+            lanes[lane] = tanh(np.float64(lanes[lane]))
     elif n_far == 0:
         half_turns = 0.5 * (op == COS)
         for lane in range(len(lanes)):
