@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from qmal.data.catalog import NAMED_SETS
-from qmal.data.named import presence
+from qmal.data.named.catalog import NAMED_SETS
+from qmal.data.named.reading import presence
 
 REPEATS = 3
 PROGRAM = """

@@ -11,8 +11,9 @@ import pytest
 from features.samples import numbered, wiped, write_files
 
 from qmal import QmalError
-from qmal.data import Task, datacon, describe, fetch, read_data, read_scoring, read_split, read_training, row_hashes
-from qmal.data.catalog import NAMED_SETS
+from qmal.data import Task, describe, read_data, read_scoring, read_split, read_training, row_hashes
+from qmal.data.named import datacon, fetch
+from qmal.data.named.catalog import NAMED_SETS
 
 
 @pytest.fixture

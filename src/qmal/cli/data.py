@@ -18,8 +18,8 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List and fe
 @app.command("list")
 def list_sets(as_json: JsonFlag = False) -> None:
     """Show each named data set: whether it is here, its source and whom to credit."""
-    from qmal.data.catalog import NAMED_SETS, data_folder
-    from qmal.data.named import presence
+    from qmal.data.named.catalog import NAMED_SETS, data_folder
+    from qmal.data.named.reading import presence
 
     rows = [
         {"name": s.name, "status": presence(s), "about": s.about, "credit": s.credit, "source": s.origin}
@@ -38,7 +38,7 @@ def fetch(
     names: Annotated[list[str], typer.Argument(metavar="NAME...", help="The data sets to get.")],
 ) -> None:
     """Download data sets and check their checksums, or say how to get those that qmal cannot download."""
-    from qmal.data.fetch import fetch_set
+    from qmal.data.named.fetch import fetch_set
 
     for name in names:
         with progress_bars():

@@ -42,7 +42,7 @@ def parse_grid(texts: list[str] | None) -> dict[str, list[Any]]:
 
 
 def prepare(out: Path | None, inputs: Iterable[Any] = ()) -> None:
-    from qmal.data.catalog import find_named
+    from qmal.data.named.catalog import find_named
     from qmal.report.output import prepare_folder
 
     if out:

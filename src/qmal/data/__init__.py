@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from qmal.data.column_names import match_columns
     from qmal.data.dataset import Dataset, Split
     from qmal.data.hashes import row_hashes
     from qmal.data.holdout import holdout_rows
-    from qmal.data.names import match_columns
     from qmal.data.reading import read_data, read_scoring, read_split, read_training, split_data
     from qmal.data.summary import Summary, describe
     from qmal.data.tables import MappedRows, Table, take_rows
@@ -18,7 +18,7 @@ _HOMES = {
     "dataset": ("Dataset", "Split"),
     "hashes": ("row_hashes",),
     "holdout": ("holdout_rows",),
-    "names": ("match_columns",),
+    "column_names": ("match_columns",),
     "reading": ("read_data", "read_scoring", "read_split", "read_training", "split_data"),
     "summary": ("Summary", "describe"),
     "tables": ("MappedRows", "Table", "take_rows"),

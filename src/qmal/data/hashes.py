@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.names import folded
-from qmal.data.spelling import MISSING_MARKS
+from qmal.data.column_names import folded
+from qmal.data.sheets.numbers import MISSING_MARKS
 from qmal.data.tables import MappedRows, Table, is_frame, is_sparse, row_blocks
 from qmal.threads import map_threads
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.catalog import NAMED_SETS
+from qmal.data.column_names import counted, folded, quoted
 from qmal.data.dataset import Dataset
-from qmal.data.names import counted, folded, quoted
+from qmal.data.named.catalog import NAMED_SETS
 from qmal.data.task import Label, Task
 from qmal.errors import QmalError
 

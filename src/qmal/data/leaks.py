@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal.data.column_names import quoted
 from qmal.data.dataset import Dataset
-from qmal.data.names import quoted
 from qmal.data.tables import dense, is_frame, sample_rows, take_rows
 
 DECIDING = 0.9

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from qmal.data.catalog import NAMED_SETS, find_named
+from qmal.data.column_names import listed_columns
 from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Split
-from qmal.data.files import find_sources, read_sources, with_features
+from qmal.data.formats.dispatch import find_sources, read_sources, with_features
 from qmal.data.labels import apply_classes, choose_classes, labelled_rows
 from qmal.data.leaks import warn_of_deciding_columns
-from qmal.data.named import present_files, read_named
-from qmal.data.names import listed_columns
+from qmal.data.named.catalog import NAMED_SETS, find_named
+from qmal.data.named.reading import present_files, read_named
 from qmal.data.splits import divide, part_of
 from qmal.data.task import Label, Task
 from qmal.errors import QmalError, UsageError

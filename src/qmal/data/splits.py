@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal.data.column_names import counted
 from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Division
 from qmal.data.holdout import holdout_rows, latest_periods
-from qmal.data.names import counted
 from qmal.data.task import SPLIT_RULES, day_after
 from qmal.errors import QmalError
 

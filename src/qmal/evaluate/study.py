@@ -9,7 +9,7 @@ from typing import Any, Literal
 from qmal import checks
 from qmal.circuits.noise import Noise
 from qmal.data import Task, read_split
-from qmal.data.catalog import find_named
+from qmal.data.named.catalog import find_named
 from qmal.errors import QmalError, UsageError
 from qmal.evaluate.comparison import Data, as_split, compare_entries, explained, seed_range
 from qmal.evaluate.lineup import Grid, Models, line_up

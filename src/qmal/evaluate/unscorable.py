@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.names import counted, quoted
+from qmal.data.column_names import counted, quoted
 from qmal.data.tables import Table, dense, featureless_rows, take_columns
 from qmal.features.kinds import is_kind_column
 from qmal.models.classifier import Classifier

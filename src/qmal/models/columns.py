@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.names import match_columns
+from qmal.data.column_names import match_columns
 from qmal.data.tables import Table, dense, is_frame, is_sparse, take_columns
 from qmal.errors import QmalError
 from qmal.models.frames import Categories, find_categories, frame_to_numbers

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.spelling import is_missing
+from qmal.data.sheets.numbers import is_missing
 from qmal.data.tables import Table
 from qmal.errors import QmalError
 

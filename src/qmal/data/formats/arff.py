@@ -5,9 +5,9 @@ import re
 import pyarrow as pa
 
 from qmal.data.formats.delimited import Layout, decoded, first_lines, read_rows
+from qmal.data.formats.limits import MAX_COLUMNS, MAX_LINE_BYTES, check_limit
 from qmal.data.formats.source import Source
-from qmal.data.limits import MAX_COLUMNS, MAX_LINE_BYTES, check_limit
-from qmal.data.sheet import Sheet, make_sheet
+from qmal.data.sheets.sheet import Sheet, make_sheet
 from qmal.data.task import Task
 from qmal.errors import QmalError
 

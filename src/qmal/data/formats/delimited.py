@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from qmal.data.cells import as_text
-from qmal.data.formats.header import find_header, is_blank
+from qmal.data.column_names import folded
+from qmal.data.formats.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_ROWS, check_limit
 from qmal.data.formats.source import Source
-from qmal.data.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_ROWS, check_limit
-from qmal.data.names import folded
-from qmal.data.sheet import Sheet, blank_cells, make_sheet
-from qmal.data.spelling import MISSING_NUMBERS, is_number, shown_decimal_mark
+from qmal.data.sheets.cells import as_text
+from qmal.data.sheets.header import find_header, is_blank
+from qmal.data.sheets.numbers import MISSING_NUMBERS, is_number, shown_decimal_mark
+from qmal.data.sheets.sheet import Sheet, blank_cells, make_sheet
 from qmal.data.task import Task
 from qmal.errors import QmalError
 from qmal.threads import thread_count

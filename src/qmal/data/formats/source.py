@@ -15,7 +15,7 @@ from typing import IO, cast
 import numpy as np
 
 from qmal.data.dataset import TEST, TRAIN
-from qmal.data.limits import MAX_BYTES, check_limit
+from qmal.data.formats.limits import MAX_BYTES, check_limit
 from qmal.errors import QmalError
 
 _PERIOD = re.compile(r"(?<![0-9A-Za-z])((?:199|20[0-4])\d)(?:[-_/](0[1-9]|1[0-2])(?:-([0-2]\d|3[01]))?)?(?![0-9])")

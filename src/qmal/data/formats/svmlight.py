@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.datasets import load_svmlight_file
 
 from qmal.data.dataset import Dataset
+from qmal.data.formats.limits import MAX_SPARSE_COLUMNS, check_limit
 from qmal.data.formats.source import Source
-from qmal.data.limits import MAX_SPARSE_COLUMNS, check_limit
 from qmal.data.tables import Table
 
 

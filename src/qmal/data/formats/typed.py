@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from qmal.data.cells import as_text, is_number_type
-from qmal.data.formats.header import find_header
+from qmal.data.formats.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
 from qmal.data.formats.source import Source, check_archive
-from qmal.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
-from qmal.data.sheet import Sheet, join_sheets, make_sheet, without_legends
-from qmal.data.spelling import shown_decimal_mark
+from qmal.data.sheets.cells import as_text, is_number_type
+from qmal.data.sheets.header import find_header
+from qmal.data.sheets.numbers import shown_decimal_mark
+from qmal.data.sheets.sheet import Sheet, join_sheets, make_sheet, without_legends
 from qmal.errors import QmalError
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from qmal.data import Dataset, read_scoring, row_hashes
+from qmal.data.column_names import match_columns
 from qmal.data.labels import benign_class
-from qmal.data.names import match_columns
 from qmal.data.tables import sample_rows, take_columns
 from qmal.errors import QmalError, UsageError
 from qmal.evaluate.intervals import Resampled, units_of

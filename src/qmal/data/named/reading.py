@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from qmal.data.catalog import NamedSet
 from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Division
-from qmal.data.demo import make_demo
-from qmal.data.files import find_sources, read_sources
+from qmal.data.formats.dispatch import find_sources, read_sources
 from qmal.data.formats.source import Source
+from qmal.data.named.catalog import NamedSet
+from qmal.data.named.demo import make_demo
 from qmal.data.splits import parts_by_time
 from qmal.data.task import Task, day_after
 from qmal.errors import QmalError
@@ -39,7 +39,7 @@ def read_named(named: NamedSet, task: Task, parts: Sequence[int]) -> Dataset:
     if not sources:
         raise QmalError(f"{named.name} is not in {named.path}. Run `qmal data fetch {named.name}`, or set QMAL_DATA.")
     if named.name == "datacon":
-        from qmal.data.datacon import read_datacon
+        from qmal.data.named.datacon import read_datacon
 
         if absent:
             raise QmalError(f"datacon needs both of its classes, and {absent[0]} is missing.")

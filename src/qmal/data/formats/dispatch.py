@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from qmal import progress
-from qmal.data.catalog import NamedSet
+from qmal.data.column_names import match_columns
 from qmal.data.dataset import TEST, TRAIN, Dataset, Division
+from qmal.data.formats.ember_vectors import read_vectors
 from qmal.data.formats.npz import read_npz
 from qmal.data.formats.source import Source, check_archive
-from qmal.data.formats.vectors import read_vectors
-from qmal.data.names import match_columns
+from qmal.data.named.catalog import NamedSet
 from qmal.data.tables import stack_rows, take_columns
 from qmal.data.task import SPLIT_RULES, Task
 from qmal.errors import QmalError
@@ -83,8 +83,8 @@ def read_sources(
             sizes = [len(piece) for piece in pieces]
             data = _join_arrays(pieces, sources, task)
         else:
-            from qmal.data.columns import sheet_to_dataset
-            from qmal.data.sheet import join_sheets, labelled_by_file_name, with_label_file, without_legends
+            from qmal.data.sheets.sheet import join_sheets, labelled_by_file_name, with_label_file, without_legends
+            from qmal.data.sheets.to_dataset import sheet_to_dataset
 
             sheets = without_legends(with_label_file({source: _read_sheet(source, task) for source in sources}))
             sources, sizes = list(sheets), [len(sheet) for sheet in sheets.values()]
@@ -138,7 +138,7 @@ def _read_arrays(
     if suffix == ".npz":
         return map_threads(lambda source: read_npz(source, task, labelled=labelled), sources)
     if suffix == ".jsonl":
-        from qmal.data.formats.ember import read_records
+        from qmal.data.formats.ember_records import read_records
 
         return (read_records(source, task, labelled=labelled) for source in sources)
     if (task.label or task.time or task.group) and not task.classes:

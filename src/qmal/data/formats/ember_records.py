@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction import FeatureHasher
 
 from qmal.data.dataset import Dataset
-from qmal.data.dates import parse_dates
+from qmal.data.formats.limits import MAX_LINE_BYTES
 from qmal.data.formats.source import Source
-from qmal.data.limits import MAX_LINE_BYTES
+from qmal.data.sheets.dates import parse_dates
 from qmal.data.task import Task
 from qmal.errors import QmalError
 

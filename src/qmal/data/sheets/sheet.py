@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qmal.data.cells import Column, as_text, is_number_type, looks_numeric, numbers
+from qmal.data.column_names import find_columns, quoted
 from qmal.data.formats.source import Source
-from qmal.data.names import find_columns, quoted
-from qmal.data.roles import VERDICT, label_rank
+from qmal.data.sheets.cells import Column, as_text, is_number_type, looks_numeric, numbers
+from qmal.data.sheets.roles import VERDICT, label_rank
 from qmal.errors import QmalError
 
 Key = TypeVar("Key")

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from qmal.data.spelling import MISSING_MARKS, MISSING_NUMBERS, is_missing, is_number, read_number
+from qmal.data.sheets.numbers import MISSING_MARKS, MISSING_NUMBERS, is_missing, is_number, read_number
 from qmal.errors import QmalError
 
 SAMPLE_CELLS = 1000
@@ -99,7 +99,7 @@ def labels(column: Column) -> NDArray[Any]:
 
 
 def dates(column: Column, fix: str = "") -> NDArray[np.datetime64]:
-    from qmal.data.dates import parse_dates
+    from qmal.data.sheets.dates import parse_dates
 
     if pa.types.is_timestamp(column.array.type) or pa.types.is_date(column.array.type):
         return column.array.to_numpy().astype("datetime64[s]")

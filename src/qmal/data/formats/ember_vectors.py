@@ -3,8 +3,8 @@
 import numpy as np
 
 from qmal.data.dataset import Dataset
+from qmal.data.formats.limits import MAX_BYTES, check_limit
 from qmal.data.formats.source import Source
-from qmal.data.limits import MAX_BYTES, check_limit
 from qmal.data.tables import MappedRows
 from qmal.errors import QmalError
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from qmal.data.spelling import is_missing, is_number
+from qmal.data.sheets.numbers import is_missing, is_number
 
 Row = Sequence[str]
 

@@ -6,8 +6,8 @@ from importlib.resources import files
 from urllib.parse import quote
 
 from qmal import progress
-from qmal.data.catalog import NAMED_SETS, NamedSet, data_folder, find_named
-from qmal.data.named import presence
+from qmal.data.named.catalog import NAMED_SETS, NamedSet, data_folder, find_named
+from qmal.data.named.reading import presence
 from qmal.errors import QmalError, UsageError
 
 HOST = "https://raw.githubusercontent.com"
@@ -21,7 +21,7 @@ class Download:
 
 
 def downloads(named: NamedSet) -> list[Download]:
-    lines = files("qmal.data").joinpath("sources.tsv").read_text("utf-8").splitlines()
+    lines = files("qmal.data.named").joinpath("sources.tsv").read_text("utf-8").splitlines()
     return [
         Download(row["file"], f"{HOST}/{row['github_repository']}/{row['commit']}/{quote(row['path'])}", row["sha256"])
         for row in csv.DictReader(lines, delimiter="\t")

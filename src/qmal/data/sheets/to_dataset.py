@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data import cells
-from qmal.data.catalog import NamedSet
-from qmal.data.cells import Column
+from qmal.data.column_names import folded, listed_columns, match_columns, no_such_column, quoted
 from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Division
-from qmal.data.dates import parse_dates
-from qmal.data.names import folded, listed_columns, match_columns, no_such_column, quoted
-from qmal.data.roles import (
+from qmal.data.named.catalog import NamedSet
+from qmal.data.sheets import cells
+from qmal.data.sheets.cells import Column
+from qmal.data.sheets.dates import parse_dates
+from qmal.data.sheets.numbers import is_missing, is_number
+from qmal.data.sheets.roles import (
     DATE,
     FAMILY,
     KIND,
@@ -25,8 +26,7 @@ from qmal.data.roles import (
     reason_to_set_aside,
     says_first_seen,
 )
-from qmal.data.sheet import Sheet
-from qmal.data.spelling import is_missing, is_number
+from qmal.data.sheets.sheet import Sheet
 from qmal.data.tables import Table
 from qmal.data.task import SPLIT_RULES, Task
 from qmal.errors import QmalError

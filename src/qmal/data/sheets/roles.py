@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from qmal.data import cells
-from qmal.data.cells import Column
-from qmal.data.dates import dates_from_numbers, is_date
 from qmal.data.labels import BENIGN_WORDS, MALWARE_WORDS
 from qmal.data.leaks import DECIDING, FEWEST_ROWS, SAMPLE_ROWS, errors_removed
+from qmal.data.sheets import cells
+from qmal.data.sheets.cells import Column
+from qmal.data.sheets.dates import dates_from_numbers, is_date
 from qmal.data.tables import sample_rows
 from qmal.errors import QmalError
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from qmal.data.column_names import counted
 from qmal.data.dataset import Dataset, Division
 from qmal.data.holdout import holdout_rows
-from qmal.data.names import counted
 from qmal.data.task import Task
 from qmal.errors import QmalError
 from qmal.features.records import read_files
