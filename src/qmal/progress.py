@@ -16,9 +16,9 @@ display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 @contextmanager
 def task(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """Yield a function to call with each amount of work done."""
+    """Yield a function to call with each amount of work done. A task without a total shows once, however nested."""
     bars = display.get()
-    if bars is None:
+    if bars is None or (total is None and any(shown.description == description for shown in bars.tasks)):
         yield lambda amount: None
         return
     bar = bars.add_task(printable(description), total=total)
@@ -40,6 +40,7 @@ def progress_bars() -> Iterator[None]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     console = Console(stderr=True)
     with Progress(*columns, TimeElapsedColumn(), console=console, transient=True, redirect_stdout=False) as bars:
+        console.show_cursor()  # Ctrl-C and Ctrl-Z may stop the process at any point, and would leave it hidden.
         token = display.set(bars)
         try:
             yield
@@ -60,3 +61,4 @@ def hidden(*, erase: bool = False) -> Iterator[None]:
         display.reset(token)
         if bars:
             bars.start()
+            bars.console.show_cursor()
