@@ -17,9 +17,9 @@ from qmal.errors import QmalError
 from qmal.evaluate.provenance import digest, settings_of, versions
 from qmal.evaluate.scoring import Exam, Outcome
 from qmal.files import StrPath, atomic_write, check_writable
-from qmal.models.blas import serial_blas
 from qmal.models.circuit_classifier import CircuitClassifier
 from qmal.models.classifier import Classifier
+from qmal.process import kept_warning_filters, serial_blas
 from qmal.threads import map_threads
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Runner:
                 for key, outcome in self.cluster.run(waiting, tables):
                     finish(key, outcome)
             else:
-                with serial_blas:  # For other libraries' classifiers too.
+                with serial_blas, kept_warning_filters:  # For other libraries' classifiers too.
                     list(map_threads(run_here, list(waiting)))
         return done
 

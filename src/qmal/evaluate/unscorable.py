@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.column_names import counted, quoted
 from qmal.data.tables import Table, dense, featureless_rows, take_columns
 from qmal.features.kinds import is_kind_column
 from qmal.models.classifier import Classifier
 from qmal.models.frames import MAX_CATEGORIES
+from qmal.wording import counted, quoted
 
 
 def featureless(X: Table) -> dict[str, NDArray[np.bool_]]:

@@ -18,7 +18,6 @@ from qmal.data.holdout import group_hashes
 from qmal.data.labels import malware_of
 from qmal.data.task import Task
 from qmal.errors import QmalError, UsageError
-from qmal.models.blas import serial_blas
 from qmal.models.calibration import Calibration
 from qmal.models.columns import Columns
 from qmal.models.examples import ClassWeight, Examples, class_weights
@@ -26,6 +25,7 @@ from qmal.models.inputs import as_classes, as_table, as_times, check_length
 from qmal.models.part import Block, Predictor
 from qmal.models.rows import Rows
 from qmal.models.validation import validation_rows
+from qmal.process import kept_warning_filters, serial_blas
 
 
 @dataclass
@@ -88,7 +88,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         weights = class_weights(self.class_weight, classes, codes)
         share = self._validation_share(len(codes), len(classes))
         random = self._generator()
-        with serial_blas:
+        with serial_blas, kept_warning_filters:
             columns, rows = Columns.fit(table, feature_names)
             grouped = None if groups is None else group_hashes(np.asarray(groups), table)
             examples = Examples(rows, columns, codes, weights, row_hashes(table), grouped)

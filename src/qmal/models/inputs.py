@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from qmal.data.tables import MappedRows, Table, is_frame
 from qmal.errors import QmalError
+from qmal.process import kept_warning_filters
 
 MAX_CLASSES = 10_000
 
@@ -104,6 +105,7 @@ def _of_one_type(labels: list[Any]) -> NDArray[Any]:
 @contextmanager
 def _as_our_error(expectation: str) -> Iterator[None]:
     try:
-        yield
+        with kept_warning_filters:
+            yield
     except ValueError as error:
         raise QmalError(f"{expectation}: {error}") from None

@@ -18,8 +18,8 @@ from qmal.evaluate.result import Metrics, Result, Spread, over_seeds
 from qmal.evaluate.robustness.study import robustness
 from qmal.evaluate.runs import Runner, open_runner
 from qmal.files import StrPath
-from qmal.models.blas import serial_blas
 from qmal.models.presets import make_model
+from qmal.process import serial_blas
 from qmal.threads import map_threads
 
 Published = Mapping[tuple[str, str], Spread]

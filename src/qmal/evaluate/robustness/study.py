@@ -22,7 +22,6 @@ from qmal.evaluate.robustness.options import HARDWARE_OPTIONS, Options
 from qmal.evaluate.robustness.records import Curve, Kind, Point, Robustness
 from qmal.evaluate.unscorable import scored_anyway, unscorable_rows
 from qmal.files import StrPath
-from qmal.models.blas import serial_blas
 from qmal.models.classifier import Classifier
 from qmal.models.export import circuit_parts
 from qmal.models.file import load
@@ -30,6 +29,7 @@ from qmal.models.gradients import Codes, gradient_of
 from qmal.models.inputs import as_table, check_length
 from qmal.models.presets import nearest_preset
 from qmal.models.reach import Scales, check_width
+from qmal.process import serial_blas
 
 
 def robustness(model: Classifier | StrPath, data: Any, y: Any = None, **options: Any) -> Robustness:

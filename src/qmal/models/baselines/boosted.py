@@ -1,8 +1,14 @@
 """LightGBM's boosted trees: the baseline to beat."""
 
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from qmal import checks, progress
 from qmal.errors import QmalError
@@ -57,7 +63,6 @@ class BoostedClassifier(Classifier):
             "num_leaves": checks.whole_number("n_leaves", self.n_leaves, 2, 131_072),
             "reg_lambda": checks.number("l2_penalty", self.l2_penalty, 0),
             "min_child_samples": min(20, 1 + len(job.training) // 10),  # A tiny table must still get its splits.
-            "num_threads": min(thread_count(), 1 + len(job.training) * job.training.rows.n_columns // _CELLS_A_THREAD),
             # Together these two make the trees the same on any number of threads.
             "deterministic": True,
             "force_col_wise": True,
@@ -65,10 +70,14 @@ class BoostedClassifier(Classifier):
         }
         lightgbm = _load_lightgbm()
         examples, matrix = training_matrix(job, "LightGBM")
-        table = lightgbm.Dataset(matrix, examples.codes, weight=examples.row_weights)
-        with progress.task("Boosting", n_rounds) as advance:
-            booster = lightgbm.train(settings, table, n_rounds, callbacks=[lambda _: advance(1)])
-        return freeze_booster(booster, n_classes)
+        table = lightgbm.Dataset(matrix, examples.codes, weight=examples.row_weights, params=settings)
+        n_threads = min(thread_count(), 1 + math.prod(matrix.shape) // _CELLS_A_THREAD)
+        with _openmp_thread(n_threads) as call, progress.task("Boosting", n_rounds) as advance:
+            booster = call(lambda: lightgbm.Booster(settings, table))
+            for _ in range(n_rounds):
+                call(booster.update)
+                advance(1)
+            return call(lambda: freeze_booster(booster, n_classes))
 
 
 def usual_rounds(n_classes: int) -> int:
@@ -89,6 +98,23 @@ def freeze_booster(booster: Any, n_classes: int) -> Trees:
         )
         trees.append(tree)
     return Trees.of(trees, booster.num_feature(), n_classes)
+
+
+@contextmanager
+def _openmp_thread(n_threads: int) -> Iterator[Callable[[Callable[[], Any]], Any]]:
+    """Yield a function that makes calls in a new thread, whose OpenMP team has `n_threads` and ends with it.
+
+    A team of the caller's thread would stay behind, and a forked child would wait for it for ever. Nor is LightGBM's
+    `num_threads` of use: it is one number for the process, which another fit could change in the middle of this one.
+    """
+    limit = partial(_openmp_libraries().limit, limits=n_threads)
+    with ThreadPoolExecutor(1, initializer=limit) as thread:
+        yield lambda work: thread.submit(work).result()
+
+
+@cache
+def _openmp_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def _load_lightgbm() -> Any:

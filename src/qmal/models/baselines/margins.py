@@ -3,7 +3,6 @@
 The Gram matrix is built by BLAS and shared by all the machines, and by all the bags.
 """
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,7 +12,6 @@ from numpy.typing import NDArray
 from scipy import linalg
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
-from sklearn.exceptions import ConvergenceWarning
 
 from qmal.models.baselines.folds import draw_bags, make_folds
 from qmal.models.baselines.matrix import distinct_rows
@@ -199,8 +197,7 @@ def _smo(gram: Floats, signs: Floats, penalties: Floats) -> tuple[Floats, Floats
         coefficients[machine.support_, k], bias[k] = machine.dual_coef_[0], machine.intercept_[0]
         return not machine.fit_status_
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        converged = list(map_threads(fit, np.flatnonzero(np.ptp(signs, axis=0)).tolist()))
+    converged = list(map_threads(fit, np.flatnonzero(np.ptp(signs, axis=0)).tolist()))
     return coefficients, bias, all(converged)
 
 

@@ -1,11 +1,9 @@
 """The two baselines that every result should be read against."""
 
-import warnings
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from qmal import checks
@@ -101,10 +99,7 @@ class LogisticClassifier(Classifier):
             return class_shares(job)
         examples = job.at_most(int(_MAX_FEATURES / (transform.per_row(job.training.rows) + 1)), "Logistic regression")
         features = transform.of_rows(examples.rows).astype(np.float64)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=C, max_iter=_MAX_ITERATIONS).fit(
-                features, examples.codes, examples.row_weights
-            )
+        fitted = LogisticRegression(C=C, max_iter=_MAX_ITERATIONS).fit(features, examples.codes, examples.row_weights)
         if fitted.n_iter_.max() >= _MAX_ITERATIONS:
             job.notes.append(f"Logistic regression stopped after {_MAX_ITERATIONS:,} iterations, before it converged.")
         weights, bias = (for_each_class(array, examples.n_classes) for array in (fitted.coef_.T, fitted.intercept_))

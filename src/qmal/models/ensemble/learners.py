@@ -1,6 +1,5 @@
 """The five classical learners of the stack, and their out-of-fold probabilities."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from types import MappingProxyType
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 
 from qmal import checks, progress
 from qmal.errors import QmalError
@@ -103,11 +101,7 @@ def fit_learners(job: Job, effort: float) -> tuple[tuple[Any, ...], NDArray[np.f
         advance(1)
         return learner
 
-    # The libraries change the process's warning filters from our threads. This puts them back.
-    with (
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-        progress.task("Stacking", len(tasks)) as advance,
-    ):
+    with progress.task("Stacking", len(tasks)) as advance:
         learners = tuple(learner for learner in map_threads(run, range(len(tasks))) if learner is not None)
     job.notes.extend(note for (_, fold), own in zip(tasks, jobs, strict=True) if fold is None for note in own.notes)
     job.notes[:] = dict.fromkeys(job.notes)

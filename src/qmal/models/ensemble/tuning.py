@@ -1,7 +1,7 @@
 """Bayesian tuning of the three members over the paper's ranges, by cross-validation on the training rows."""
 
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from types import MappingProxyType
@@ -23,6 +23,7 @@ from qmal.models.ensemble.member import GAMMAS, Member, encode
 from qmal.models.ensemble.optimisers import LOSSES, OPTIMIZERS
 from qmal.models.ensemble.qsvm import QSVMClassifier
 from qmal.models.examples import Examples
+from qmal.process import Shared
 from qmal.simulate.fidelity import prepare_states, state_fidelities
 
 Floats = NDArray[np.float64]
@@ -36,7 +37,6 @@ SPACES: Mapping[str, Mapping[str, Sequence[Any]]] = MappingProxyType(
 )
 MAX_ROWS = 4200
 _N_FOLDS = 3
-_VERBOSITY_LOCK = threading.Lock()
 
 
 class Tuned(NamedTuple):
@@ -110,10 +110,16 @@ def _new_study(seed: int, n_trials: int) -> Any:
     sampler = optuna.samplers.TPESampler(
         seed=seed, n_startup_trials=max(1, n_trials // 2), n_ei_candidates=24, multivariate=False, constant_liar=False
     )
-    with _VERBOSITY_LOCK:
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        try:
-            return optuna.create_study(direction="maximize", sampler=sampler)
-        finally:
-            optuna.logging.set_verbosity(verbosity)
+    with _quiet_optuna:
+        return optuna.create_study(direction="maximize", sampler=sampler)
+
+
+@Shared
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    import optuna
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    yield
+    optuna.logging.set_verbosity(verbosity)

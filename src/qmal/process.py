@@ -1,0 +1,69 @@
+"""Settings that belong to the whole process, made safe for several threads that each need them for a while."""
+
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+
+class Shared:
+    """The first thread to enter makes the setting, and the last to leave undoes it.
+
+    If each thread restored what it had found, two that overlap would leave the setting on for good.
+    """
+
+    def __init__(self, setting: Callable[[], AbstractContextManager[Any]]) -> None:
+        self._setting, self._lock, self._n_users = setting, threading.Lock(), 0
+        if hasattr(os, "register_at_fork"):  # A child must not inherit the lock while another thread holds it.
+            release = self._lock.release
+            os.register_at_fork(before=self._lock.acquire, after_in_parent=release, after_in_child=release)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_users:
+                self._made = self._setting()
+                self._made.__enter__()
+            self._n_users += 1
+
+    def __exit__(self, *exception: Any) -> None:
+        with self._lock:
+            self._n_users -= 1
+            if not self._n_users:
+                self._made.__exit__(None, None, None)
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be loaded to be found.
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@Shared
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, so that results do not depend on the machine and our own threads do not fight it."""
+
+    def hand_back() -> None:
+        # threadpoolctl lets no other thread change a limit until the one that set it leaves a `with` block.
+        with _blas_libraries().limit(limits=None):
+            pass
+
+    limit = _blas_libraries().limit(limits=1)
+    hand_back()
+    yield
+    limit.restore_original_limits()
+    hand_back()
+
+
+@Shared
+def kept_warning_filters() -> AbstractContextManager[Any]:
+    """Put the filters back, which scikit-learn changes at every call. Our models report convergence in their notes."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
