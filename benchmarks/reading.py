@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from qmal.data.named.catalog import NAMED_SETS
-from qmal.data.named.reading import presence
+from qmal.data.named.catalog import NAMED_SETS, presence
 
 REPEATS = 3
 PROGRAM = """

@@ -188,3 +188,28 @@ def test_a_name_may_start_with_a_tilde(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "~table.csv").write_text(CLEAN)
     np.testing.assert_array_equal(read_data("~table.csv").X, ROWS)
+
+
+def test_a_repeated_header_whose_first_name_is_empty(write):
+    assert read_data(write(",a,label\n0,5,0\n1,6,1\n2,7,1\n" * 2)).X.tolist() == [[5], [6], [7]] * 2
+
+
+def test_a_late_line_break_in_a_cell_is_no_row(write):
+    rows = "1,plain,0\n" * 300 + ('2,"two\n' + "long" * 500 + '",1\n') * 2500
+    assert read_data(write('"a","kind","label"\n' + rows)).y.tolist() == [0] * 300 + [1] * 2500
+
+
+@pytest.mark.parametrize(
+    ("late", "dtype"),
+    [(1, np.uint8), (2, np.float32), (257, np.float32), (0.5, np.float32), (2**24 + 1, np.float64), (0.1, np.float64)],
+)
+def test_the_last_cell_can_widen_the_table(write, late, dtype):
+    data = read_data(write("label,a,b\n" + "0,1,0\n" * 120_000 + f"1,0,{late}\n"))
+    assert data.X.dtype == dtype and data.X[[0, -1]].tolist() == [[1, 0], [0, late]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_short_lines_in_another_encoding(write):
+    np.testing.assert_array_equal(read_data(write((CLEAN + "# exporté\n").encode("cp1252"))).X, ROWS)
+    with pytest.raises(QmalError, match="line 6 has 1 cells"):
+        read_data(write((CLEAN + "Résumé\n").encode("cp1252")))

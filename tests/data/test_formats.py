@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.feature_extraction import FeatureHasher
 
-from qmal import QmalError
+from qmal import Dataset, QmalError
 from qmal.data import MappedRows, Task, read_data, read_scoring, read_split, read_training, take_rows
 from qmal.data.tables import dense
 
@@ -162,3 +162,21 @@ def test_ember_records_give_the_published_vectors(real_data, name):
 def test_a_workbook_mixes_numbers_with_typed_ones(tmp_path):
     pd.DataFrame({"a": [7.125, "1,5", "?"], "label": [0, 1, 1]}).to_excel(tmp_path / "t.xlsx", index=False)
     np.testing.assert_array_equal(read_data(tmp_path / "t.xlsx").X[:, 0], [7.125, 1.5, np.nan])
+
+
+def test_a_frame_reads_as_its_file_does(write, table):
+    table = table.assign(sha256=[f"{row:064x}" for row in range(200)], mixed=[1.5, "?"] * 100)[::-1]
+    table["kind"], table["few"] = pd.Categorical(list("ab") * 100), pd.arrays.SparseArray([0, 0, 0, 3] * 50)
+    data, saved = read_data(table), read_data(write(table))
+    pd.testing.assert_frame_equal(data.X, saved.X)
+    assert (data.y.tolist(), data.set_aside) == (table.label.tolist(), (("sha256", "a hash"),))
+    with pytest.raises(QmalError, match=r"got ndarray. For arrays, use qmal.Dataset"):
+        read_data(np.zeros((4, 2)))
+
+
+def test_a_dataset_takes_a_series_by_position(table):
+    backwards = table[::-1]
+    assert Dataset(backwards[["a", "b"]], backwards.label).take([0, 1]).y.tolist() == [1, 0]
+    assert Dataset(table, table.label, time=[2014] * 200).time[0] == np.datetime64("2014-01-01")
+    with pytest.raises(QmalError, match="y must have one value for each of 200 rows"):
+        Dataset(table, table.label[:5])

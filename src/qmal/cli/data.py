@@ -18,8 +18,7 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List and fe
 @app.command("list")
 def list_sets(as_json: JsonFlag = False) -> None:
     """Show each named data set: whether it is here, its source and whom to credit."""
-    from qmal.data.named.catalog import NAMED_SETS, data_folder
-    from qmal.data.named.reading import presence
+    from qmal.data.named.catalog import NAMED_SETS, data_folder, presence
 
     rows = [
         {"name": s.name, "status": presence(s), "about": s.about, "credit": s.credit, "source": s.origin}

@@ -26,11 +26,11 @@ def predict(
     task: Task,
 ) -> None:
     """Write CSV with the prediction and each class's probability, one row for each of DATA's, in order."""
-    from qmal.data.column_names import counted
     from qmal.data.reading import files_of
     from qmal.evaluate.unscorable import new_category_notes, unscorable_rows
     from qmal.models.file import load
     from qmal.report.predictions import prediction_csv
+    from qmal.wording import counted
 
     if out:
         check_writable(out, inputs=[model, *files_of(data)])

@@ -10,20 +10,11 @@ from numpy.typing import NDArray
 
 from qmal.data.task import SPLIT_RULES
 from qmal.errors import QmalError
+from qmal.wording import quoted
 
 
 def folded(name: object) -> str:
     return str(name).strip().casefold()
-
-
-def quoted(names: Iterable[object], at_most: int = 8) -> str:
-    """Return '"a", "b" and 3 more'."""
-    shown = [f'"{str(name)[:80]}"' for name in names]
-    return ", ".join(shown[:at_most]) + (f" and {len(shown) - at_most:,} more" if shown[at_most:] else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def find_columns(wanted: Iterable[Any], found: Iterable[Any]) -> list[int | None]:
@@ -47,6 +38,8 @@ def find_columns(wanted: Iterable[Any], found: Iterable[Any]) -> list[int | None
 
 def match_columns(wanted: Sequence[Any], found: Sequence[Any]) -> NDArray[np.intp]:
     """Return the position in `found` of each name in `wanted`. Extra columns are ignored."""
+    if list(wanted) == list(found) and len({str(name).strip() for name in found}) == len(found):
+        return np.arange(len(found))
     positions = find_columns(wanted, found)
     if missing := [name for name, position in zip(wanted, positions, strict=True) if position is None]:
         raise QmalError(f"the data lacks {len(missing):,} of the {len(wanted):,} columns needed: {quoted(missing)}.")

@@ -1,13 +1,18 @@
 """What reading gives: rows with their labels, and a split of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qmal.data.tables import Table, take_rows
+from qmal.data.column_names import match_columns
+from qmal.data.labels import benign_class
+from qmal.data.sheets.dates import parse_dates
+from qmal.data.tables import Table, take_columns, take_rows
 from qmal.data.task import Label, Task
+from qmal.errors import QmalError, UsageError
 
 TRAIN, TEST, UNUSED = 0, 1, 2
 
@@ -37,6 +42,21 @@ class Dataset:
     set_aside: tuple[tuple[str, str], ...] = ()  # each column that is no feature, with the reason
     division: Division | None = None
 
+    def __post_init__(self) -> None:
+        if not hasattr(self.X, "shape"):
+            object.__setattr__(self, "X", np.asarray(self.X))
+        if len(self.X.shape) != 2:
+            raise UsageError(f"X must be rows of features, got shape {self.X.shape}.")
+        for name in ("y", "time", "groups"):
+            if (given := getattr(self, name)) is not None:
+                # A Series would go by its index, and not by position.
+                object.__setattr__(self, name, values := np.asarray(given))
+                if values.shape != (len(self),):
+                    raise UsageError(f"{name} must have one value for each of {len(self):,} rows, got {values.shape}.")
+        if self.time is not None and self.time.dtype.kind != "M":
+            spelled = self.time if self.time.dtype.kind in "iuf" else self.time.astype(str)
+            object.__setattr__(self, "time", parse_dates(spelled, lambda row: f"time[{row}]"))
+
     @property
     def positive(self) -> Label | None:
         """The malware class of a two-class task."""
@@ -45,8 +65,6 @@ class Dataset:
     @property
     def benign(self) -> Label | None:
         """The class of the benign rows, if there is one."""
-        from qmal.data.labels import benign_class
-
         return benign_class(self.task)
 
     def __len__(self) -> int:
@@ -72,6 +90,18 @@ class Dataset:
             groups=pick(self.groups),
             division=self.division and replace(self.division, parts=pick(self.division.parts)),
         )
+
+    def with_features(self, features: Sequence[str]) -> "Dataset":
+        """Put the columns in a trained model's order. Those without names go by position."""
+        if self.feature_names is None:
+            if self.X.shape[1] != len(features):
+                raise QmalError(f"{self.name} has {self.X.shape[1]:,} features, but training had {len(features):,}.")
+            return self
+        try:
+            columns = match_columns(features, self.feature_names)
+        except QmalError as error:
+            raise QmalError(f"{self.name}: {error}") from None
+        return replace(self, X=take_columns(self.X, columns), feature_names=tuple(features))
 
     def noting(self, *notes: str) -> "Dataset":
         return replace(self, notes=tuple(dict.fromkeys(self.notes + notes)))

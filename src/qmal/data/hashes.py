@@ -25,55 +25,59 @@ def row_hashes(X: Table) -> Hashes:
     """Return one hash a row, the same for every form and number type that holds the same values."""
     if not (is_frame(X) or is_sparse(X) or isinstance(X, MappedRows)):
         X = np.asarray(X)
-    keys = mix(np.arange(1, X.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
+    keys = _mix(np.arange(1, X.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
     if is_sparse(X):
         X = X.tocsr()
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
-        return mix(type(X)((_number_codes(X.data).astype(np.uint64), X.indices, X.indptr), X.shape) @ keys)
+        return _mix(type(X)((_number_codes(X.data).astype(np.uint64), X.indices, X.indptr), X.shape) @ keys)
     sums = np.zeros(X.shape[0], np.uint64)
     if is_frame(X) or X.dtype.kind not in "biuf":
         for key, column in zip(keys, (c for _, c in X.items()) if is_frame(X) else X.T, strict=True):
-            sums += cell_codes(np.asarray(column)) * key
-        return mix(sums)
+            sums += _cell_codes(column) * key
+        return _mix(sums)
 
     def add_up(block: slice) -> None:
         np.einsum("ij,j->i", _number_codes(X[block]), keys, out=sums[block])
 
     list(map_threads(add_up, row_blocks(X, cells=1 << 18)))
-    return mix(sums)
+    return _mix(sums)
 
 
-def mix(values: Hashes) -> Hashes:
+def _mix(values: Hashes) -> Hashes:
     """SplitMix64's finaliser: a one-to-one map under which each input bit changes half the output's."""
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return values ^ (values >> np.uint64(31))
 
 
-def cell_codes(column: NDArray[Any]) -> Hashes:
-    if column.dtype.kind in "biuf":
-        return _number_codes(column).astype(np.uint64)
+def _cell_codes(column: Any) -> Hashes:
+    if str(column.dtype) != "str":  # pandas tells its own text apart far faster than Python's objects.
+        column = np.asarray(column)
+        if column.dtype.kind in "biuf":
+            return _number_codes(column).astype(np.uint64)
+        column = column.astype(object)
     import pandas as pd
 
-    positions, distinct = pd.factorize(column.astype(object))
+    positions, distinct = pd.factorize(column)
     # A missing cell has position -1, which picks the NaN at the end.
-    return np.array([_cell_code(cell) for cell in [*distinct, np.nan]], np.uint64)[positions]
+    cells = [*map(_number_or_text, distinct.tolist()), np.nan]
+    codes = _number_codes(np.array([0.0 if isinstance(cell, str) else cell for cell in cells])).astype(np.uint64)
+    texts = {at: text_code(cell) for at, cell in enumerate(cells) if isinstance(cell, str)}
+    codes[list(texts)] = np.array(list(texts.values()), np.uint64)
+    return codes[positions]
 
 
 def text_code(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest())
 
 
-def _cell_code(cell: Any) -> int:
+def _number_or_text(cell: Any) -> float | str:
     try:
-        number = float(cell)
+        return float(cell)
     except (TypeError, ValueError):
-        if folded(cell) not in MISSING_MARKS:
-            return text_code(folded(cell))
-        number = np.nan
-    return int(_number_codes(np.array([number]))[0])
+        return np.nan if (text := folded(cell)) in MISSING_MARKS else text
 
 
 def _number_codes(values: NDArray[Any]) -> NDArray[np.uint32]:

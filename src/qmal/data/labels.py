@@ -1,40 +1,30 @@
-"""Turns the labels as they were written into classes, and knows which one is malware."""
+"""What a label means: which spellings are one label, and which of them is malware."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from qmal.data.column_names import counted, folded, quoted
-from qmal.data.dataset import Dataset
+from qmal.data.column_names import folded
 from qmal.data.named.catalog import NAMED_SETS
 from qmal.data.task import Label, Task
-from qmal.errors import QmalError
 
 MALWARE_WORDS = frozenset({"malware", "malicious", "malign", "malignant", "mal", "infected", "bad"})
 BENIGN_WORDS = frozenset(
-    {
-        "benign",
-        "benignware",
-        "goodware",
-        "legitimate",
-        "legit",
-        "clean",
-        "cleanware",
-        "good",
-        "normal",
-        "safe",
-    }
+    {"benign", "benignware", "goodware", "legitimate", "legit", "clean", "cleanware", "good", "normal", "safe"}
     | {"ben", "harmless", "nonmalware", "nonmalicious", "notmalware", "notmalicious"}
 )
 _ANSWERS = {"1": True, "true": True, "yes": True, "0": False, "-1": False, "false": False, "no": False}
 
 
-def says_benign(column: str | None) -> bool:
+def means_malware(label: object) -> bool:
+    return _letters(label) in MALWARE_WORDS
+
+
+def means_benign(label: object) -> bool:
+    return _letters(label) in BENIGN_WORDS
+
+
+def _says_benign(column: str | None) -> bool:
     """Tell whether 1 means benign, as it does under the name `legitimate`."""
     return _letters(column or "").removeprefix("is") in BENIGN_WORDS
 
@@ -45,7 +35,7 @@ def benign_class(task: Task) -> Label | None:
         return next((label for label in task.classes if label != task.malware), None)
     named = NAMED_SETS.get(task.split_for or "")
     declared = named.benign if named else None
-    return next((label for label in task.classes if label == declared or _letters(label) in BENIGN_WORDS), None)
+    return next((label for label in task.classes if label == declared or means_benign(label)), None)
 
 
 def label_key(label: object) -> str:
@@ -57,101 +47,7 @@ def label_key(label: object) -> str:
         return word
 
 
-def labelled_rows(data: Dataset) -> Dataset:
-    """Set aside the rows without a label, and give the labels their plainest type.
-
-    Readers mark those rows with NaN or an empty text. -1 marks them too, unless it stands against +1.
-    """
-    y = data.y
-    known = y != "" if y.dtype.kind == "U" else ~np.isnan(y)
-    if y.dtype.kind in "if" and (y == 0).any() and y[known].min() == -1:
-        known &= y != -1
-    if not known.any():
-        raise QmalError(f"{data.name} has no labelled rows.")
-    if not known.all():
-        data = data.take(known).noting(f"Set aside {counted(int((~known).sum()), 'row')} without a label.")
-    y = data.y
-    if y.dtype.kind == "U":
-        return replace(data, y=_one_spelling(y))
-    if y.dtype.kind == "f" and (odd := y[(y != np.round(y)) | (np.abs(y) > 2**53)]).size:
-        raise QmalError(f"{data.name}: the label {odd[0]:g} is a measurement, not a class. Check --label.")
-    return data if y.dtype.kind == "b" else replace(data, y=y.astype(np.int64))
-
-
-def choose_classes(data: Dataset, training: NDArray[np.bool_] | slice) -> Dataset:
-    """Decide what is to be learned, and record it in the task. Only `training` rows rank the classes."""
-    task = data.task
-    if task.top_classes:
-        distinct, counts = np.unique(data.y[training], return_counts=True)
-        if len(distinct) < task.top_classes:
-            raise QmalError(
-                f"--top-classes is {task.top_classes}, but the training rows of {data.name} "
-                f"have {len(distinct)} classes."
-            )
-        data = _only(data, distinct[np.argsort(-counts, kind="stable")[: task.top_classes]].tolist())
-    labels = np.unique(data.y).tolist()
-    positive = _named_positive(labels, data)
-    benign = _benign_among_families(labels, task)
-    task = replace(task, benign=None)
-    if len(labels) > 2 and task.top_classes and positive is not None:
-        raise QmalError(f"--positive needs two classes, but --top-classes is {task.top_classes}.")
-    if len(labels) > 2 and positive is not None:
-        task = replace(task, singled_out=positive, classes=(0, 1), malware=1)
-        return replace(data, y=(data.y == positive).astype(np.int64), task=task)
-    if benign is not None and positive is None and not task.top_classes:
-        if isinstance(benign, str):
-            data = data.noting(
-                f'"{benign}" is 0 and the other {len(labels) - 1:,} labels are malware, 1. '
-                "Pass --top-classes N to tell them apart."
-            )
-        task = replace(task, benign=benign, classes=(0, 1), malware=1)
-        return replace(data, y=(data.y != benign).astype(np.int64), task=task)
-    if len(labels) > 2 and not task.top_classes and any(_letters(label) in MALWARE_WORDS for label in labels):
-        data = data.noting(
-            f"There are {len(labels):,} classes, {quoted(labels)}. --positive sets one against the rest."
-        )
-    if len(labels) == 2 and positive is None:
-        positive = malware_of(labels, task.label_column)
-        if benign in labels:
-            positive = labels[1 - labels.index(benign)]
-        elif task.top_classes and not isinstance(labels[0], str):
-            positive = None  # Two family numbers, even if they are 0 and 1.
-        if positive is None and not task.top_classes:
-            raise QmalError(f"{data.name}: which of {quoted(labels)} is malware? Pass --positive with it.")
-    return replace(data, task=replace(task, classes=tuple(labels), malware=positive))
-
-
-def apply_classes(data: Dataset, trained: Task) -> Dataset:
-    """Express the labels in a trained task's classes, even where this file spells them another way."""
-    distinct, positions = np.unique(data.y, return_inverse=True)
-    labels = distinct.tolist()
-    by_key = {label_key(label): label for label in trained.classes}
-    if trained.malware is not None and not trained.top_classes:
-        other = benign_class(trained)
-        sides = _malware_sides(labels, data.task, trained)
-        found = [None if side is None else trained.malware if side else other for side in sides]
-    else:
-        found = [by_key.get(label_key(label)) for label in labels]
-    strangers = [label for label, match in zip(labels, found, strict=True) if match is None]
-    if len(strangers) == len(labels) or (strangers and trained.malware is not None and not trained.top_classes):
-        raise QmalError(
-            f"{data.name} has the labels {quoted(strangers)}, but the classes in training were "
-            f"{quoted(trained.classes)}. Check --label, or pass --positive with the malware label."
-        )
-    spelled = np.array([label if match is None else match for label, match in zip(labels, found, strict=True)])
-    data = replace(data, y=spelled[positions], task=trained)
-    if len(labels) == 2 and list(map(label_key, spelled)) != list(map(label_key, labels)):
-        data = data.noting(f"Read the labels {quoted(labels)} of {data.name} as {quoted(spelled)}.")
-    if trained.top_classes:
-        data = _only(data, np.unique(spelled[[match is not None for match in found]]).tolist())
-    elif strangers and spelled.dtype.kind == "U" and not isinstance(trained.classes[0], str):
-        raise QmalError(f"{data.name} has the labels {quoted(strangers)}, but the classes are numbers.")
-    elif strangers:
-        data = data.noting(f"No training row has the label {quoted(strangers)}, so those rows count as errors.")
-    return replace(data, y=data.y.astype(np.array(trained.classes).dtype)) if trained.top_classes else data
-
-
-def _malware_sides(labels: list[Label], found: Task, trained: Task) -> list[bool | None]:
+def malware_sides(labels: list[Label], found: Task, trained: Task) -> list[bool | None]:
     """Tell for each label of a later file whether it is malware, or None where that is unclear."""
     keys, column = [label_key(label) for label in labels], found.label_column
     named = trained.positive is not None and label_key(trained.positive)
@@ -159,16 +55,16 @@ def _malware_sides(labels: list[Label], found: Task, trained: Task) -> list[bool
         return [key == named for key in keys]
     meanings = [_meaning(label, labels, column) for label in labels]
     declared = trained.benign if found.benign is None else found.benign
-    if declared is not None and not says_benign(column):
+    if declared is not None and not _says_benign(column):
         benign = label_key(declared)
         if benign not in keys and False not in meanings and not isinstance(labels[0], type(declared)):
             return meanings
         return [key != benign and meaning is not False for key, meaning in zip(keys, meanings, strict=True)]
     own = {label_key(label): label == trained.malware for label in trained.classes}
-    if says_benign(column) != says_benign(trained.label_column):
+    if _says_benign(column) != _says_benign(trained.label_column):
         own = {key: side for key, side in own.items() if key not in _ANSWERS}
     sides = [own.get(key, meaning) for key, meaning in zip(keys, meanings, strict=True)]
-    if True not in sides and any(_letters(label) in BENIGN_WORDS for label in labels):
+    if True not in sides and any(map(means_benign, labels)):
         return [side is None for side in sides]  # Benign rows and families.
     return sides
 
@@ -177,10 +73,10 @@ def _meaning(label: Label, labels: Sequence[Label], column: str | None) -> bool 
     """Tell whether a label's usual meaning is malware, or None if it has none."""
     key, keys = label_key(label), set(map(label_key, labels[:3]))
     if key in _ANSWERS:
-        return _ANSWERS[key] != says_benign(column) if keys <= set(_ANSWERS) or key != "1" else None
+        return _ANSWERS[key] != _says_benign(column) if keys <= set(_ANSWERS) or key != "1" else None
     if keys in ({"s", "b"}, {"m", "b"}):
         return key != "b"
-    return True if _letters(key) in MALWARE_WORDS else False if _letters(key) in BENIGN_WORDS else None
+    return True if means_malware(key) else False if means_benign(key) else None
 
 
 def malware_of(pair: list[Label], column: str | None) -> Label | None:
@@ -188,41 +84,6 @@ def malware_of(pair: list[Label], column: str | None) -> Label | None:
     if first == second or (None in (first, second) and not isinstance(pair[0], str)):
         return None
     return pair[0] if first is True or second is False else pair[1]
-
-
-def _benign_among_families(labels: list[Label], task: Task) -> Label | None:
-    if task.benign is not None:
-        return task.benign
-    benign = [label for label in labels if _letters(label) in BENIGN_WORDS]
-    # Beside "malware", a third word such as "unknown" is a verdict and no family.
-    families = len(labels) > 2 and not any(_letters(label) in MALWARE_WORDS for label in labels)
-    return benign[0] if families and len(benign) == 1 else None
-
-
-def _named_positive(labels: list[Label], data: Dataset) -> Label | None:
-    if data.task.positive is None:
-        return None
-    for label in labels:
-        if label_key(label) == label_key(data.task.positive):
-            return label
-    raise QmalError(f'--positive is "{data.task.positive}", but the labels of {data.name} are {quoted(labels)}.')
-
-
-def _only(data: Dataset, classes: list[Label]) -> Dataset:
-    kept = np.isin(data.y, classes)
-    if kept.all():
-        return data
-    return data.take(kept).noting(
-        f"Set aside {counted(int((~kept).sum()), 'row')} outside the "
-        f"{data.task.top_classes} commonest training classes."
-    )
-
-
-def _one_spelling(y: NDArray[Any]) -> NDArray[Any]:
-    """Write "Malware" and "malware" as whichever is commoner."""
-    distinct, positions, counts = np.unique(y, return_inverse=True, return_counts=True)
-    usual = {label_key(word): word for word in distinct[np.argsort(counts, kind="stable")]}
-    return np.array([usual[label_key(word)] for word in distinct])[positions]
 
 
 def _letters(text: object) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.column_names import quoted
 from qmal.data.dataset import Dataset
 from qmal.data.tables import dense, is_frame, sample_rows, take_rows
+from qmal.wording import quoted
 
 DECIDING = 0.9
 """The share of errors that a column must remove to be said to decide the label."""

@@ -1,25 +1,31 @@
 """The ways in: all rows, a split, the rows to train on, and the rows to score."""
 
 import difflib
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
+from qmal.data.classes import apply_classes, choose_classes, labelled_rows
 from qmal.data.column_names import listed_columns
 from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Split
-from qmal.data.formats.dispatch import find_sources, read_sources, with_features
-from qmal.data.labels import apply_classes, choose_classes, labelled_rows
+from qmal.data.formats.dispatch import read_sources
+from qmal.data.formats.finding import find_sources
 from qmal.data.leaks import warn_of_deciding_columns
 from qmal.data.named.catalog import NAMED_SETS, find_named
 from qmal.data.named.reading import present_files, read_named
 from qmal.data.splits import divide, part_of
+from qmal.data.tables import Table, is_frame
 from qmal.data.task import Label, Task
 from qmal.errors import QmalError, UsageError
 from qmal.files import StrPath, user_path
 
+Readable: TypeAlias = StrPath | Table  # a path, the name of a data set, or a DataFrame
+
 
 def read_data(
-    source: StrPath,
+    source: Readable,
     *,
     label: str | None = None,
     positive: Label | None = None,
@@ -32,7 +38,7 @@ def read_data(
     test_until: str | None = None,
     top_classes: int | None = None,
 ) -> Dataset:
-    """Read all labelled rows of a file, a folder or a named data set.
+    """Read all labelled rows of a file, a folder, a named data set or a DataFrame.
 
     The keywords are the command line's DATA options. Those about the split take effect in `split_data`.
     """
@@ -59,7 +65,7 @@ def files_of(source: StrPath) -> list[Path]:
     return [found.path for found in find_sources(path)] if str(source) and path.is_dir() else [path]
 
 
-def split_data(dataset: Dataset, test: Dataset | StrPath | None = None) -> Split:
+def split_data(dataset: Dataset, test: Dataset | Readable | None = None) -> Split:
     """Split by the dataset's task, or test on a second file. The result depends on no seed."""
     if test is None:
         dataset = divide(dataset)
@@ -70,21 +76,21 @@ def split_data(dataset: Dataset, test: Dataset | StrPath | None = None) -> Split
     return _against(dataset, test)
 
 
-def read_split(source: StrPath, task: Task, test: StrPath | None = None) -> Split:
+def read_split(source: Readable, task: Task, test: Readable | None = None) -> Split:
     """Read and split, opening only the files that the split uses."""
     if test is not None:
         return _against(read_training(source, task), test)
     return split_data(_read_labelled(source, task, (TRAIN, TEST), whole=False))
 
 
-def read_training(source: StrPath, task: Task) -> Dataset:
+def read_training(source: Readable, task: Task) -> Dataset:
     """Read all of a file, or the training part of a named set or of a split that the task asks for."""
     whole = not (find_named(source) or task.chooses_split)
     data = _read_labelled(source, task, (TRAIN,), whole=whole)
     return replace(data, division=None) if whole else part_of(divide(data), TRAIN)
 
 
-def read_scoring(source: StrPath, task: Task, *, feature_names: Sequence[str] | None, labelled: bool) -> Dataset:
+def read_scoring(source: Readable, task: Task, *, feature_names: Sequence[str] | None, labelled: bool) -> Dataset:
     """Read all of a file, or a named set's test part, in a trained model's columns and classes.
 
     Unless `labelled`, a file gives exactly one row for each of its own, and `y` is None.
@@ -95,7 +101,7 @@ def read_scoring(source: StrPath, task: Task, *, feature_names: Sequence[str] | 
         task = task.without_split()
     if named:
         data = _test_part(source, task)
-        data = data if features is None else with_features(data, features)
+        data = data if features is None else data.with_features(features)
     else:
         data = _read_raw(source, task, (TEST,), features=features, labelled=labelled)
         if labelled and task.chooses_split:
@@ -105,7 +111,7 @@ def read_scoring(source: StrPath, task: Task, *, feature_names: Sequence[str] | 
     return replace(data, y=None, division=None, task=task)
 
 
-def _test_part(name: StrPath, trained: Task) -> Dataset:
+def _test_part(name: Readable, trained: Task) -> Dataset:
     """Return a named set's test rows with their own labels, exactly as `read_split` chooses them."""
     same_set = trained.split_for == getattr(find_named(name), "name", None) or trained.split_for is None
     task = Task(
@@ -127,9 +133,9 @@ def _in_classes(data: Dataset, trained: Task) -> Dataset:
     return apply_classes(data, trained) if trained.classes else choose_classes(data, slice(None))
 
 
-def _against(train: Dataset, test: Dataset | StrPath) -> Split:
+def _against(train: Dataset, test: Dataset | Readable) -> Split:
     if isinstance(test, Dataset):
-        test = test if train.feature_names is None else with_features(test, train.feature_names)
+        test = test if train.feature_names is None else test.with_features(train.feature_names)
         merged = test.task.singled_out is not None or test.task.benign is not None  # Then it is 0 and 1 already.
         test = apply_classes(
             replace(test, task=Task()) if merged else test, replace(train.task, positive=None, singled_out=None)
@@ -141,7 +147,7 @@ def _against(train: Dataset, test: Dataset | StrPath) -> Split:
     return Split(replace(train, division=None), test, f"{train.name} against {test.name}")
 
 
-def _read_labelled(source: StrPath, task: Task, parts: Sequence[int], *, whole: bool) -> Dataset:
+def _read_labelled(source: Readable, task: Task, parts: Sequence[int], *, whole: bool) -> Dataset:
     named = find_named(source)
     data = _without_dropped(labelled_rows(_read_raw(source, task, parts)))
     data = replace(data, task=replace(data.task, split_for=named.name if named else ""))
@@ -160,11 +166,11 @@ def _without_dropped(data: Dataset) -> Dataset:
         raise QmalError(f"--drop needs named columns, and {data.name} has none.")
     dropped = listed_columns(data.feature_names, data.task.drop, "--drop", data.name)
     data = replace(data, set_aside=tuple((data.feature_names[at], "--drop") for at in sorted(dropped)))
-    return with_features(data, [name for at, name in enumerate(data.feature_names or ()) if at not in dropped])
+    return data.with_features([name for at, name in enumerate(data.feature_names or ()) if at not in dropped])
 
 
 def _read_raw(
-    source: StrPath,
+    source: Readable,
     task: Task,
     parts: Sequence[int],
     *,
@@ -173,6 +179,16 @@ def _read_raw(
 ) -> Dataset:
     if named := find_named(source):
         return read_named(named, task, parts)
+    if is_frame(source):
+        from qmal.data.formats.columnar import read_frame
+        from qmal.data.sheets.to_dataset import sheet_to_dataset
+
+        return sheet_to_dataset(read_frame(source), task, features, labelled, None)
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(
+            f"the data must be a path, a data set's name or a DataFrame, got {type(source).__name__}. "
+            "For arrays, use qmal.Dataset(X, y)."
+        )
     if not str(source):
         raise UsageError("DATA is empty. Name a file, a folder or a data set.")
     path = user_path(source)

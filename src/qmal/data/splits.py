@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.column_names import counted
 from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Division
 from qmal.data.holdout import holdout_rows, latest_periods
 from qmal.data.task import SPLIT_RULES, day_after
 from qmal.errors import QmalError
+from qmal.wording import counted
 
 TEST_SHARE = 0.2
 

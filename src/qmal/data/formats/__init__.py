@@ -1,1 +1,4 @@
-"""One reader for each file format. Those of arrays give a `Dataset`; those of named columns, a `Sheet`."""
+"""From files to rows. `finding` lists the files, `source` opens one, and `dispatch` hands it to its format's reader.
+
+Readers of arrays give a `Dataset`; those of named columns, a `Sheet`.
+"""

@@ -1,10 +1,13 @@
 """Weka's ARFF: a header of attributes over comma-separated or sparse rows."""
 
 import re
+from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 
-from qmal.data.formats.delimited import Layout, decoded, first_lines, read_rows
+from qmal.data.formats.delimited import read_rows
+from qmal.data.formats.layout import Layout, first_lines
 from qmal.data.formats.limits import MAX_COLUMNS, MAX_LINE_BYTES, check_limit
 from qmal.data.formats.source import Source
 from qmal.data.sheets.sheet import Sheet, make_sheet
@@ -20,7 +23,7 @@ def read_arff(source: Source, task: Task) -> Sheet:
     # SciPy's reader knows neither strings nor sparse rows, and is slow.
     names, unlisted = [], []
     with source.open_lines() as text:
-        lines = enumerate((decoded(line).strip() for line in iter(lambda: text.readline(MAX_LINE_BYTES), "")), 1)
+        lines = enumerate((line.strip() for line in iter(lambda: text.readline(MAX_LINE_BYTES), "")), 1)
         start = 0
         for number, line in lines:
             if match := _ATTRIBUTE.match(line):
@@ -44,16 +47,28 @@ def read_arff(source: Source, task: Task) -> Sheet:
 
 def _read_sparse(source: Source, rows: dict[int, str], names: list[str], unlisted: list[str], start: int) -> Sheet:
     """A cell that a row does not list is 0 or, for a nominal attribute, its first value."""
-    columns = [[cell] * len(rows) for cell in unlisted]
+    listed: list[dict[int, str]] = [{} for _ in names]
     for row, (number, line) in enumerate(rows.items()):
         entries = [(int(position), cell) for position, cell in _ENTRY.findall(line)]
         if line[0] + line[-1] != "{}" or any(position >= len(names) for position, _ in entries):
             raise QmalError(f"{source}, line {number:,} is not a sparse row of {len(names):,} attributes.")
         for position, cell in entries:
-            columns[position][row] = _unquoted(cell)
+            listed[position][row] = _unquoted(cell)
     lines = [*rows, start]
-    arrays = [pa.chunked_array([column], pa.large_string()) for column in columns]
+    arrays = [_column(cells, default, len(rows)) for cells, default in zip(listed, unlisted, strict=True)]
     return make_sheet(str(source), names, arrays, lambda row: f"{source}, line {lines[row]:,}")
+
+
+def _column(listed: dict[int, str], unlisted: str, n_rows: int) -> pa.ChunkedArray:
+    cells = pa.array([unlisted, *listed.values()], pa.large_string())
+    for kind in (pa.uint8(), pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            # Numbers are smaller than text, but a category such as 007 must stay as it is written.
+            cells = numbers if (numbers := cells.cast(kind)).cast(cells.type).equals(cells) else cells
+            break
+    positions = np.zeros(n_rows, np.int32)
+    positions[list(listed)] = np.arange(1, len(cells))
+    return pa.chunked_array([cells.take(positions)])
 
 
 def _unquoted(word: str) -> str:

@@ -1,12 +1,12 @@
 """CSV and its kin. The first rows give the layout, and Arrow reads the rest on all cores."""
 
+import codecs
 import csv
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import count, islice
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import accumulate, islice
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -14,216 +14,161 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from qmal.data.column_names import folded
-from qmal.data.formats.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_ROWS, check_limit
+from qmal.data.formats.layout import (
+    SAMPLE_LINES,
+    Layout,
+    Record,
+    find_layout,
+    first_lines,
+    read_records,
+    sample_records,
+)
+from qmal.data.formats.limits import MAX_LINE_BYTES, MAX_ROWS, check_limit
 from qmal.data.formats.source import Source
-from qmal.data.sheets.cells import as_text
-from qmal.data.sheets.header import find_header, is_blank
-from qmal.data.sheets.numbers import MISSING_NUMBERS, is_number, shown_decimal_mark
+from qmal.data.sheets.numbers import MISSING_NUMBERS, PLAIN
 from qmal.data.sheets.sheet import Sheet, blank_cells, make_sheet
 from qmal.data.task import Task
 from qmal.errors import QmalError
 from qmal.threads import thread_count
 
-_SAMPLE_LINES, _SAMPLE_BYTES = 200, 1 << 18
-_TEXT, _NUMBER, _FLAG = pa.large_binary(), pa.float64(), pa.uint8()
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-
-Record = tuple[int, list[str]]  # the line on which a row ends, and its cells
-
-
-@dataclass(frozen=True)
-class Layout:
-    names: list[str]
-    start_line: int  # the number of lines before the first row
-    delimiter: str = ","
-    quote: str = '"'
-    escape: str | None = None
-    comment: str = "#"
-    decimal_mark: str | None = "."
-
-    @cached_property
-    def repeated_header(self) -> list[str]:
-        """How a second header reads after its first cell, which may hold a byte-order mark. Numbers could be a row."""
-        return [] if all(map(is_number, self.names[1:])) or len(self.names) < 3 else self.names[1:]
+_TEXT, _NUMBER, _WHOLE, _FLAG = pa.large_string(), pa.float64(), pa.int64(), pa.uint8()
 
 
 def read_delimited(source: Source, task: Task) -> Sheet:
-    lines = first_lines(source)
-    if not any(line.strip() for line in lines):
-        raise QmalError(f"{source} is empty.")
-    delimiter = max(";\t|, ", key=lambda delimiter: _fit(lines, delimiter))
-    delimiter = delimiter if _fit(lines, delimiter)[0] else ","
-    records = _sample(lines, Layout([], 0, delimiter))
-    if not records:
-        raise QmalError(f"{source} has no rows.")
-    rows = [row for _, row in records]
-    width = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
-    check_limit(source, width, MAX_COLUMNS, "columns")
-    names, start = find_header(rows, width)
-    shown = shown_decimal_mark(cell for row in rows[start:] for cell in row)
-    start_line = records[start - 1][0] if start else 0
-    return read_rows(
-        source, Layout(names, start_line, delimiter, decimal_mark=shown or ("." if delimiter == "," else None)), task
-    )
-
-
-def first_lines(source: Source, skip: int = 0) -> list[str]:
-    """Return the lines to judge a file by, not yet decoded."""
-    lines: list[str] = []
-    size = 0
-    with source.open_lines() as text:
-        while len(lines) < skip + _SAMPLE_LINES and (size < _SAMPLE_BYTES or len(lines) < skip + 12):
-            if not (line := text.readline(MAX_LINE_BYTES + 1)):
-                break
-            if "\0" in line:
-                raise QmalError(
-                    f"{source} is not UTF-8 text. If it is a table in UTF-16, save it again: in Excel as "
-                    '"CSV UTF-8", in PowerShell with `Get-Content OLD | Set-Content -Encoding utf8 NEW`.'
-                )
-            check_limit(f"{source}, line {len(lines) + 1:,},", len(line), MAX_LINE_BYTES, "or more bytes")
-            size += len(line) if len(lines) >= skip else 0
-            lines.append(line)
-    return lines
-
-
-def decoded(line: str) -> str:
-    return line.encode("latin-1").removeprefix(_BYTE_ORDER_MARK).decode(errors="backslashreplace")
+    return read_rows(source, find_layout(source), task)
 
 
 def read_rows(source: Source, layout: Layout, task: Task) -> Sheet:
     lines = first_lines(source, layout.start_line)
-    offset, lines = sum(map(len, lines[: layout.start_line])), lines[layout.start_line :]
-    if len(lines) < _SAMPLE_LINES and not "".join(lines).strip():
+    head, lines = lines[: layout.start_line], lines[layout.start_line :]
+    if len(lines) < SAMPLE_LINES and not "".join(lines).strip():
         raise QmalError(f"{source} has no rows.")
-    # Arrow knows neither padding before a quote, nor columns aligned by spaces, nor ARFF's comments.
-    by_hand = f"{re.escape(layout.delimiter)} +{layout.quote}" if layout.delimiter != " " else "  |^ "
-    if re.search(by_hand + "|^%" * (layout.comment == "%"), "".join(lines), re.MULTILINE):
-        _check_rows(source, layout)
-        columns = zip(*(row for _, row in _scan(source, layout)), strict=True)
-        arrays = [pa.chunked_array([column], pa.large_string()) for column in columns]
-        if not arrays:
+    if _needs_python(lines, layout):
+        columns = zip(*_checked_rows(source, layout), strict=True)
+        if not (arrays := [pa.chunked_array([column], _TEXT) for column in columns]):
             raise QmalError(f"{source} has no rows.")
     else:
-        sample = [row for _, row in _sample(lines, layout) if len(row) == len(layout.names)]
-        table = _parse_widening(source, offset, layout, _guess_types(sample, layout, task), max(map(len, lines)))
-        check_limit(source, table.num_rows, MAX_ROWS, "rows")
-        arrays = [as_text(array) if array.type == _TEXT else array for array in table.columns]
-        text = (array for array in arrays if array.type == pa.large_string())
-        if any(pc.any(pc.match_substring_regex(array, "[\r\n]")).as_py() for array in text):
-            _check_rows(source, layout)
-    blank = blank_cells(arrays[0])
-    for array in arrays[1:]:
-        blank = blank & blank_cells(array) if blank.any() else blank
-    blank = blank | _repeated_headers(arrays, layout)
-    if blank.any():
-        filled = pa.array(np.logical_not(blank))
-        arrays = [array.filter(filled) for array in arrays]
+        sample = [row for _, row in sample_records(lines, layout) if len(row) == len(layout.names)]
+        types = _guess_types(sample, layout, task)
+        parse = _parser(source, layout, "".join(head), max(map(len, lines)))
+        arrays = parse(types)
+        if types[0] != _TEXT and _blank_rows(arrays).any():
+            # Only text keeps the "?" that tells a row of missing cells from an empty row.
+            arrays = parse([_TEXT, *types[1:]])
+    if (unwanted := _blank_rows(arrays) | _repeated_headers(arrays, layout)).any():
+        wanted = pa.array(~unwanted)
+        arrays = [array.filter(wanted) for array in arrays]
     return make_sheet(str(source), layout.names, arrays, _locator(source, layout), layout.decimal_mark)
+
+
+def _needs_python(lines: list[str], layout: Layout) -> bool:
+    """Arrow knows neither padding before a quote, nor columns aligned by spaces, nor ARFF's comments."""
+    if any(line[0] == "%" == layout.comment or line[0] == " " == layout.delimiter for line in lines):
+        return True
+    padding = f"{re.escape(layout.delimiter)} +{layout.quote}" if layout.delimiter != " " else "  "
+    return bool(re.search(padding, "".join(lines)))
+
+
+def _blank_rows(arrays: list[pa.ChunkedArray]) -> np.ndarray:
+    blank = np.full(len(arrays[0]), all(array.null_count or array.type == _TEXT for array in arrays))
+    for array in arrays:
+        if not blank.any():
+            break
+        blank &= blank_cells(array)
+    return blank
 
 
 def _repeated_headers(arrays: list[pa.ChunkedArray], layout: Layout) -> np.ndarray:
     """Mark the headers that `cat` leaves among the rows."""
-    named = bool(layout.repeated_header) and all(array.type == pa.large_string() for array in arrays)
+    named = bool(layout.repeated_header) and all(array.type == _TEXT for array in arrays[1:])
     found = np.full(len(arrays[0]), named)
     for name, array in zip(layout.repeated_header, arrays[1:], strict=False):
         found = found & np.asarray(pc.equal(pc.utf8_ltrim(array, " "), name)) if found.any() else found
     return found
 
 
-def _parse_widening(source: Source, offset: int, layout: Layout, types: list[pa.DataType], row_bytes: int) -> pa.Table:
-    """Where a late cell belies the sample, widen its column; if that keeps happening, all of them."""
-    for attempt in count():
-        try:
-            return _parse(source, offset, layout, types, row_bytes)
-        except pa.ArrowInvalid as error:
-            if not (fault := re.search(r"column #(\d+).*conversion error", str(error))):
-                _check_rows(source, layout)
-                raise QmalError(f"{source} cannot be read as a table: {str(error)[:200]}") from None
-            types[int(fault[1])] = _TEXT
-            if attempt:
-                types = [_TEXT if attempt > 2 else _NUMBER if kind == _FLAG else kind for kind in types]
-    raise AssertionError("unreachable: any cell is text")
+def _parser(
+    source: Source, layout: Layout, head: str, row_bytes: int
+) -> Callable[[list[pa.DataType]], list[pa.ChunkedArray]]:
+    """Return a function that reads the columns as the given types, widening any that a late cell belies."""
 
-
-def _parse(source: Source, offset: int, layout: Layout, types: list[pa.DataType], row_bytes: int) -> pa.Table:
     def judge(row: arrow_csv.InvalidRow) -> str:
         empty = not row.text.strip(f'{layout.delimiter} \t"\x1a')
         return "skip" if empty or row.text.startswith(layout.comment) else "error"
 
-    keys = [str(position) for position in range(len(types))]
+    keys = [str(position) for position in range(len(layout.names))]
     # Each block costs a call for every column, so wide tables need large blocks.
-    block_size = int(np.clip(4000 * row_bytes, 1 << 21, 4 * MAX_LINE_BYTES))
-    with source.open() as file:
-        file.seek(offset)
-        return arrow_csv.read_csv(
-            file,
-            arrow_csv.ReadOptions(column_names=keys, block_size=block_size, use_threads=thread_count() > 1),
-            arrow_csv.ParseOptions(
-                delimiter=layout.delimiter,
-                quote_char=layout.quote,
-                escape_char=layout.escape or False,
-                newlines_in_values=True,
-                invalid_row_handler=judge,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict(zip(keys, types, strict=True)),
-                null_values=MISSING_NUMBERS,
-                decimal_point=layout.decimal_mark or ".",
-            ),
+    block_size = 4 * len(head) + int(np.clip(4000 * row_bytes, 1 << 21, 4 * MAX_LINE_BYTES))
+    reading = arrow_csv.ReadOptions(
+        column_names=keys, skip_rows=layout.start_line, block_size=block_size, use_threads=thread_count() > 1
+    )
+    parsing = arrow_csv.ParseOptions(
+        delimiter=layout.delimiter,
+        quote_char=layout.quote,
+        escape_char=layout.escape or False,
+        newlines_in_values=source.packed or _has_quotes(source, layout.quote, head.count(layout.quote)),
+        invalid_row_handler=judge,
+    )
+
+    def parse(types: list[pa.DataType], attempt: int = 0) -> list[pa.ChunkedArray]:
+        converting = arrow_csv.ConvertOptions(
+            column_types=dict(zip(keys, types, strict=True)),
+            check_utf8=False,
+            null_values=MISSING_NUMBERS,
+            decimal_point=layout.decimal_mark or ".",
         )
+        try:
+            with source.open() as file:
+                table = arrow_csv.read_csv(_as_utf8(file), reading, parsing, converting)
+        except pa.ArrowInvalid as error:
+            if not (fault := re.search(r"column #(\d+).*conversion error", str(error))):
+                _check_rows(source, layout)
+                raise QmalError(f"{source} cannot be read as a table: {str(error)[:200]}") from None
+            return parse(_widened(types, int(fault[1]), attempt), attempt + 1)
+        check_limit(source, table.num_rows, MAX_ROWS, "rows")
+        if parsing.newlines_in_values and any(_has_line_break(a) for a in table.columns if a.type == _TEXT):
+            _check_rows(source, layout)
+        return table.columns
+
+    return parse
+
+
+def _as_utf8(file: IO[bytes]) -> pa.NativeFile:
+    decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+    return pa.TransformInputStream(pa.PythonFile(file, "r"), lambda block: decoder.decode(block, not block).encode())
+
+
+def _has_quotes(source: Source, quote: str, beyond: int) -> bool:
+    """Tell whether the file has more quotes than its header. If not, Arrow can cut it at any line's end."""
+    with source.open() as file:
+        blocks, mark = iter(lambda: file.read(1 << 18), b""), quote.encode()
+        return any(total > beyond for total in accumulate(block.count(mark) for block in blocks if mark in block))
+
+
+def _has_line_break(array: pa.ChunkedArray) -> bool:
+    texts = (chunk.buffers()[2].to_pybytes() for chunk in array.chunks)
+    return any(b"\n" in text or b"\r" in text for text in texts)
+
+
+def _widened(types: list[pa.DataType], faulty: int, attempt: int) -> list[pa.DataType]:
+    """Make one column text. If that keeps happening, widen the others too."""
+    wider = types if not attempt else [_TEXT if attempt > 2 or kind == _TEXT else _NUMBER for kind in types]
+    return [*wider[:faulty], _TEXT, *wider[faulty + 1 :]]
 
 
 def _guess_types(sample: list[list[str]], layout: Layout, task: Task) -> list[pa.DataType]:
     verbatim = {folded(name) for name in (*task.text_columns, task.group) if name}
-    plain = re.compile(rf" *[+-]?\d*[{layout.decimal_mark or '.'}]?\d+([eE][+-]?\d+)? *")
+    plain = PLAIN[layout.decimal_mark or "."]
 
-    def guess(position: int) -> pa.DataType:
-        cells = {row[position] for row in sample}.difference(MISSING_NUMBERS)
-        if folded(layout.names[position]) in verbatim or not cells or not all(map(plain.fullmatch, cells)):
+    def guess(name: str, *column: str) -> pa.DataType:
+        cells = set(column).difference(MISSING_NUMBERS)
+        if folded(name) in verbatim or not cells:
             return _TEXT
-        return _FLAG if cells <= {"0", "1"} else _NUMBER
+        if "".join(cells).isdecimal():
+            return _FLAG if cells <= {"0", "1"} else _WHOLE
+        return _NUMBER if all(map(plain.fullmatch, cells)) else _TEXT
 
-    # Only text keeps the "?" that tells a row of missing cells from an empty row.
-    return [_TEXT, *map(guess, range(1, len(layout.names)))]
-
-
-def _records(lines: Iterable[str], layout: Layout) -> Iterator[Record]:
-    """Yield the rows that are not blank, comments or the header again."""
-    reader = csv.reader(
-        map(decoded, lines),
-        delimiter=layout.delimiter,
-        quotechar=layout.quote,
-        escapechar=layout.escape,
-        skipinitialspace=True,
-    )
-    for row in reader:
-        commented = bool(row and layout.names) and row[0].startswith(layout.comment)
-        if layout.repeated_header and row[1:] == layout.repeated_header:
-            continue
-        # In CSV, which has no comments of its own, a full row that starts with # is a row.
-        if not is_blank(row) and not (commented and (layout.comment == "%" or len(row) != len(layout.names))):
-            yield reader.line_num, row
-
-
-def _sample(lines: list[str], layout: Layout) -> list[Record]:
-    records: list[Record] = []
-    try:
-        records.extend(_records(lines, layout))
-    except csv.Error:  # One enormous cell: under the wrong delimiter, a whole line is one.
-        return records
-    return records
-
-
-def _fit(lines: list[str], delimiter: str) -> tuple[float, int]:
-    """Score a delimiter by the share of lines that it cuts into the same number of cells."""
-    if not any(delimiter in line for line in lines):
-        return 0, 0
-    widths = [len(row) for _, row in _sample(lines, Layout([], 0, delimiter))]
-    width, n_alike = max(Counter(widths).items(), key=lambda pair: (pair[0] > 1, pair[1], pair[0]), default=(1, 0))
-    if width == 1 or n_alike <= len(widths) / 4:
-        return 0, 0
-    # Spaces and commas also occur inside cells, so they yield to a delimiter that fits as well.
-    return n_alike / len(widths) / (2 if delimiter == " " else 1), 0 if delimiter in ", " else width
+    return list(map(guess, layout.names, *sample))
 
 
 def _scan(source: Source, layout: Layout) -> Iterator[Record]:
@@ -232,7 +177,7 @@ def _scan(source: Source, layout: Layout) -> Iterator[Record]:
         lines = islice(text, layout.start_line, None)
         line = layout.start_line
         try:
-            for end, row in _records(lines, layout):
+            for end, row in read_records(lines, layout):
                 line = layout.start_line + end
                 yield line, row
         except csv.Error:
@@ -248,16 +193,25 @@ def _locator(source: Source, layout: Layout) -> Callable[[int], str]:
 
 
 def _check_rows(source: Source, layout: Layout) -> None:
+    deque(_checked_rows(source, layout), maxlen=0)
+
+
+def _checked_rows(source: Source, layout: Layout) -> Iterator[list[str]]:
     width = len(layout.names)
     for line, row in _scan(source, layout):
         # A quote that is never closed swallows whole rows, and may yet leave the right number of cells.
-        if any(("\n" in cell or "\r" in cell) and cell.count(layout.delimiter) >= width - 1 for cell in row):
-            raise _open_quote(source, line - len("".join(row).splitlines()) + 1)
+        if _breaks(text := "".join(row)) and any(_breaks(c) and c.count(layout.delimiter) >= width - 1 for c in row):
+            raise _open_quote(source, line - len(text.splitlines()) + 1)
         if len(row) != width:
             raise QmalError(
                 f"{source}, line {line:,} has {len(row):,} cells, but the header has {width:,}. "
                 "Correct or remove that line."
             )
+        yield row
+
+
+def _breaks(text: str) -> bool:
+    return "\n" in text or "\r" in text
 
 
 def _open_quote(source: Source, line: int) -> QmalError:

@@ -1,60 +1,25 @@
-"""Finds the data files under a path, reads each by its format, and joins them."""
+"""Reads each file by its format, and joins them. A format's library is imported only when it is needed."""
 
-import re
-import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qmal import progress
-from qmal.data.column_names import match_columns
 from qmal.data.dataset import TEST, TRAIN, Dataset, Division
 from qmal.data.formats.ember_vectors import read_vectors
+from qmal.data.formats.finding import PARQUET, WORKBOOKS, holds_arrays
 from qmal.data.formats.npz import read_npz
-from qmal.data.formats.source import Source, check_archive
+from qmal.data.formats.source import Source
 from qmal.data.named.catalog import NamedSet
-from qmal.data.tables import stack_rows, take_columns
+from qmal.data.tables import stack_rows
 from qmal.data.task import SPLIT_RULES, Task
 from qmal.errors import QmalError
 from qmal.threads import map_threads
 
-_SVMLIGHT = (".svm", ".svmlight", ".libsvm")
-_ARRAYS = (".npz", ".dat", ".jsonl", *_SVMLIGHT)
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_SHEETS = (".csv", ".tsv", ".parquet", ".pq", ".arff", *_WORKBOOKS)
-_FORMATS = f"Data files end in {', '.join(_SHEETS + _ARRAYS)}. For executables, use `qmal extract` or `qmal scan`."
-_SVMLIGHT_LINE = re.compile(rb"(#.*\n)*[-+\d.]+ +(qid:\d+ +)?\d+:[-+\d.]")
-
-
-def find_sources(path: Path) -> list[Source]:
-    """List a file, or the data files in a folder or zip archive, in the order of their names."""
-    if path.is_dir():
-        found = [Source(file, folder=path) for file in path.rglob("*") if file.is_file()]
-    elif path.suffix.lower() == ".zip":
-        with Source(path).reporting_damage("zip"), zipfile.ZipFile(path) as archive:
-            check_archive(path, archive)
-            found = [Source(path, member.filename) for member in archive.infolist() if not member.is_dir()]
-    elif path.is_file():
-        return [Source(path)]
-    else:
-        raise QmalError(f"{path} is a pipe or a device. Save it to a file first.")
-    # Hidden files, macOS's resource forks and Excel's lock files.
-    found = [source for source in found if not re.search(r"(^|/)(\.|__MACOSX|~\$)", source.short_name)]
-    sources = [s for s in found if s.suffix in _ARRAYS + _SHEETS and not _is_dat_labels(s)]
-    sources += [inner for s in found if s.suffix == ".zip" and not s.member for inner in find_sources(s.path)]
-    if vectors := [source for source in sources if source.suffix == ".dat"]:
-        sources = vectors  # EMBER's tools write them beside the records that they were made from.
-    if not (sources := sources or (found if len(found) == 1 else [])):
-        raise QmalError(f"{path} holds no data files. {_FORMATS}")
-    return in_order(sources)
-
-
-def in_order(sources: Sequence[Source]) -> list[Source]:
-    """Sort by name, but with part_2 before part_10."""
-    return sorted(sources, key=lambda s: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(s)))
+if TYPE_CHECKING:
+    from qmal.data.sheets.sheet import Sheet
 
 
 def read_sources(
@@ -71,7 +36,7 @@ def read_sources(
 
     `features` are a trained model's columns. `parts` gives each file's side, where its name does not.
     """
-    kinds = {source.suffix if _is_array(source) else "tables" for source in sources}
+    kinds = {source.suffix if holds_arrays(source) else "tables" for source in sources}
     if len(kinds) > 1:
         raise QmalError(f"{name} mixes {' and '.join(sorted(kinds))}. Name one file.")
     with progress.task(f"Reading {name}", len(sources)) as advance:
@@ -83,7 +48,7 @@ def read_sources(
             sizes = [len(piece) for piece in pieces]
             data = _join_arrays(pieces, sources, task)
         else:
-            from qmal.data.sheets.sheet import join_sheets, labelled_by_file_name, with_label_file, without_legends
+            from qmal.data.sheets.joining import join_sheets, labelled_by_file_name, with_label_file, without_legends
             from qmal.data.sheets.to_dataset import sheet_to_dataset
 
             sheets = without_legends(with_label_file({source: _read_sheet(source, task) for source in sources}))
@@ -101,34 +66,7 @@ def read_sources(
     if parts and task.split in (None, *SPLIT_RULES):
         division = Division(np.repeat(np.array(parts, np.int8), sizes), "the training files against the test files")
         data = replace(data, division=division)
-    return data if features is None else with_features(data, features)
-
-
-def with_features(data: Dataset, features: Sequence[str]) -> Dataset:
-    """Put the columns in a trained model's order. Those without names go by position."""
-    if data.feature_names is None:
-        if data.X.shape[1] != len(features):
-            raise QmalError(f"{data.name} has {data.X.shape[1]:,} features, but training had {len(features):,}.")
-        return data
-    try:
-        columns = match_columns(features, data.feature_names)
-    except QmalError as error:
-        raise QmalError(f"{data.name}: {error}") from None
-    return replace(data, X=take_columns(data.X, columns), feature_names=tuple(features))
-
-
-def _is_dat_labels(source: Source) -> bool:
-    return source.suffix == ".dat" and source.path.name.lower().startswith("y_")
-
-
-def _is_array(source: Source) -> bool:
-    if source.suffix in _ARRAYS + _SHEETS:
-        return source.suffix in _ARRAYS
-    with source.open() as file:
-        start = file.read(4096)
-    if source.suffix == ".json" or (b"\0" in start and source.suffix != ".txt"):
-        raise QmalError(f"{source} is in no format that qmal reads as data. {_FORMATS}")
-    return bool(_SVMLIGHT_LINE.match(start))
+    return data if features is None else data.with_features(features)
 
 
 def _read_arrays(
@@ -150,13 +88,17 @@ def _read_arrays(
     return read_svmlight(sources, features)
 
 
-def _read_sheet(source: Source, task: Task) -> Any:
-    from qmal.data.formats import arff, delimited, typed
+def _read_sheet(source: Source, task: Task) -> "Sheet":
+    if source.suffix in PARQUET:
+        from qmal.data.formats.columnar import read_parquet
 
-    if source.suffix in (".parquet", ".pq"):
-        return typed.read_parquet(source)
-    if source.suffix in _WORKBOOKS:
-        return typed.read_workbook(source)
+        return read_parquet(source)
+    if source.suffix in WORKBOOKS:
+        from qmal.data.formats.workbook import read_workbook
+
+        return read_workbook(source)
+    from qmal.data.formats import arff, delimited
+
     return (arff.read_arff if source.suffix == ".arff" else delimited.read_delimited)(source, task)
 
 
@@ -164,7 +106,7 @@ def _join_arrays(pieces: list[Dataset], sources: Sequence[Source], task: Task) -
     first = pieces[0]
     if first.feature_names:
         pieces = [
-            with_features(replace(p, name=str(s)), first.feature_names) for p, s in zip(pieces, sources, strict=True)
+            replace(p, name=str(s)).with_features(first.feature_names) for p, s in zip(pieces, sources, strict=True)
         ]
     for piece, source in zip(pieces, sources, strict=True):
         if piece.X.shape[1] != first.X.shape[1]:

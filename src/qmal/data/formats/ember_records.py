@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ def read_records(source: Source, task: Task, *, labelled: bool) -> Dataset:
     blocks = []
     lines: list[int] = []
     records = _records(source)
-    while batch := dict(islice(records, 512)):
+    while batch := dict(islice(records, 256)):
         blocks.append(_vectorise_or_explain(batch, source))
         lines += batch
         for key, values in fields.items():
@@ -78,16 +78,16 @@ def vectorise(records: list[Record]) -> NDArray[np.float32]:
         _values(optional, f"{_VERSIONS} sizeof_code sizeof_headers sizeof_heap_commit"),
         np.array([_section_counts(own) for own in sections]),
         *(
-            _hashed(50, [[(s["name"], s[key]) for s in own] for own in sections], "pair")
+            _hashed_amounts(50, [[(s["name"], s[key]) for s in own] for own in sections])
             for key in ("size", "entropy", "vsize")
         ),
-        _hashed(50, map(list, entries)),  # Letter by letter: an accident that the published vectors keep.
+        _hashed(50, entries),  # Letter by letter: an accident that the published vectors keep.
         _hashed(
             50,
             ([p for s in own if s["name"] == e for p in s["props"]] for own, e in zip(sections, entries, strict=True)),
         ),
         _hashed(256, ({library.lower() for library in own} for own in imports)),
-        _hashed(1024, ([f"{library.lower()}:{name}" for library in own for name in own[library]] for own in imports)),
+        _hashed(1024, map(_imported, imports)),
         _hashed(128, (record["exports"] for record in records)),
     ]
     if any("datadirectories" in record for record in records):
@@ -135,8 +135,16 @@ def _shares(histograms: list[list[int]]) -> NDArray[np.float32]:
     return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
 
-def _hashed(buckets: int, rows: Iterable[Any], kind: str = "string") -> NDArray[np.float64]:
-    return FeatureHasher(buckets, input_type=kind).transform(rows).toarray()
+def _hashed(buckets: int, rows: Iterable[Iterable[str]]) -> NDArray[np.float64]:
+    return _hashed_amounts(buckets, (zip(words, repeat(1)) for words in rows))  # Faster than the hasher's own loop.
+
+
+def _hashed_amounts(buckets: int, rows: Iterable[Iterable[tuple[str, float]]]) -> NDArray[np.float64]:
+    return FeatureHasher(buckets, input_type="pair").transform(rows).toarray()
+
+
+def _imported(imports: dict[str, list[str]]) -> list[str]:
+    return [prefix + name for library, names in imports.items() for prefix in [library.lower() + ":"] for name in names]
 
 
 def _section_counts(sections: list[Record]) -> list[int]:

@@ -13,7 +13,7 @@ _WIDTHS = (2351, 2381, 2568)  # EMBER 2017, 2018 and 2024
 
 def read_vectors(source: Source, *, labelled: bool) -> Dataset:
     path = source.path
-    if source.member or path.suffix.lower() != ".dat":
+    if source.packed:
         raise QmalError(f"{source} is packed, but .dat files are mapped where they lie. Unpack it first.")
     if path.name[0] not in "Xx":
         raise QmalError(f"{source}: EMBER's vectors are in files named like X_train.dat. Name one of those.")

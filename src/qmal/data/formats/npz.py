@@ -7,14 +7,15 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from qmal.data.column_names import quoted
 from qmal.data.dataset import TEST, TRAIN, Dataset, Division
 from qmal.data.formats.limits import MAX_COLUMNS, MAX_ROWS, check_limit
 from qmal.data.formats.source import Source, check_archive
+from qmal.data.sheets.dates import parse_dates
 from qmal.data.tables import Table, stack_rows
 from qmal.data.task import Task
 from qmal.errors import QmalError
 from qmal.threads import spans
+from qmal.wording import quoted
 
 _FEATURES = ("x", "features", "data", "arr_0")
 _LABELS = ("y", "label", "labels", "target", "y_multilabel", "arr_1")
@@ -56,8 +57,6 @@ def read_npz(source: Source, task: Task, *, labelled: bool) -> Dataset:
         if member := find(("feature_names",)):
             names = _read_names(archive.open(member), tables[0].shape[1])
     if time is not None:
-        from qmal.data.sheets.dates import parse_dates
-
         time = parse_dates(time, lambda row: f'{source}, array "{task.time}", row {row + 1:,}')
     parts = [np.full(t.shape[0], _ENDINGS[end] or 0, np.int8) for end, t in zip(endings, tables, strict=True)]
     return Dataset(

@@ -45,9 +45,16 @@ class Source:
         return np.datetime64(f"{match[1]}-{match[2] or '01'}", "s") + np.timedelta64(int(match[3] or 1) - 1, "D")
 
     @property
+    def words(self) -> set[str]:
+        return set(re.findall("[a-z]+", self.short_name.lower()))
+
+    @property
+    def packed(self) -> bool:
+        return bool(self.member) or self.path.suffix.lower() == ".gz"
+
+    @property
     def part(self) -> int | None:
-        words = set(re.findall("[a-z]+", self.short_name.lower()))
-        train, test = bool(words & {"train", "training"}), bool(words & {"test", "testing"})
+        train, test = bool(self.words & {"train", "training"}), bool(self.words & {"test", "testing"})
         return None if train == test else TEST if test else TRAIN
 
     @contextmanager
@@ -67,8 +74,7 @@ class Source:
 
     @contextmanager
     def open_lines(self) -> Iterator[IO[str]]:
-        """Yield the text with each byte as one character, so that lengths are offsets."""
-        with self.open() as file, io.TextIOWrapper(file, "latin-1", newline="") as text:
+        with self.open() as file, io.TextIOWrapper(file, "utf-8-sig", "backslashreplace", newline="") as text:
             yield text
 
     @contextmanager

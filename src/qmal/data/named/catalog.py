@@ -198,3 +198,14 @@ NAMED_SETS = {
 def find_named(name: object) -> NamedSet | None:
     """Only text can name a set: a `Path`, or `./demo`, is always a path."""
     return NAMED_SETS.get(name.lower().replace("_", "-")) if isinstance(name, str) else None
+
+
+def locate_files(named: NamedSet) -> dict[str, Path | None]:
+    """Return where each file lies, for a layout that is complete or else the first that is begun."""
+    options = [{name: min(named.path.glob(f"**/{name}"), default=None) for name in layout} for layout in named.layouts]
+    return min(options, key=lambda found: (not any(found.values()), not all(found.values())), default={})
+
+
+def presence(named: NamedSet) -> str:
+    found = locate_files(named).values()
+    return "present" if all(found) else "partial" if any(found) else "absent"

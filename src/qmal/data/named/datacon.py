@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.column_names import counted
 from qmal.data.dataset import Dataset, Division
 from qmal.data.holdout import holdout_rows
 from qmal.data.task import Task
@@ -14,6 +13,7 @@ from qmal.errors import QmalError
 from qmal.features.records import read_files
 from qmal.features.sets import PE
 from qmal.features.walk import walk
+from qmal.wording import counted
 
 FILES_A_CLASS, TEST_SHARE = 1000, 0.3
 

@@ -6,8 +6,7 @@ from importlib.resources import files
 from urllib.parse import quote
 
 from qmal import progress
-from qmal.data.named.catalog import NAMED_SETS, NamedSet, data_folder, find_named
-from qmal.data.named.reading import presence
+from qmal.data.named.catalog import NAMED_SETS, NamedSet, data_folder, find_named, presence
 from qmal.errors import QmalError, UsageError
 
 HOST = "https://raw.githubusercontent.com"

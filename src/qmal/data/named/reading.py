@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Division
-from qmal.data.formats.dispatch import find_sources, read_sources
+from qmal.data.formats.dispatch import read_sources
+from qmal.data.formats.finding import find_sources
 from qmal.data.formats.source import Source
-from qmal.data.named.catalog import NamedSet
+from qmal.data.named.catalog import NamedSet, locate_files
 from qmal.data.named.demo import make_demo
 from qmal.data.splits import parts_by_time
 from qmal.data.task import Task, day_after
@@ -17,14 +18,10 @@ from qmal.errors import QmalError
 
 
 def present_files(named: NamedSet) -> tuple[list[Source], list[Source]]:
-    """Return the files that are here and those that are not, for a complete layout or else the first begun."""
-    options = []
-    for layout in named.layouts:
-        found = {pattern: min(named.path.glob(f"**/{pattern}"), default=None) for pattern in layout}
-        here = [Source(path, folder=path.parents[name.count("/")]) for name, path in found.items() if path]
-        absent = [Source(named.path / name, folder=named.path) for name, path in found.items() if not path]
-        options.append((here, absent))
-    return min(options, key=lambda option: (not option[0], bool(option[1])), default=([], []))
+    """Return the files that are here and those that are not."""
+    found = locate_files(named)
+    here = [Source(path, folder=path.parents[name.count("/")]) for name, path in found.items() if path]
+    return here, [Source(named.path / name, folder=named.path) for name, path in found.items() if not path]
 
 
 def read_named(named: NamedSet, task: Task, parts: Sequence[int]) -> Dataset:
@@ -98,8 +95,3 @@ def _read(named: NamedSet, sources: list[Source], task: Task, by_file: bool) -> 
         if isinstance(columns, dict) and len(columns) == data.X.shape[1]:
             data = replace(data, feature_names=tuple(sorted(columns, key=columns.__getitem__)))
     return data
-
-
-def presence(named: NamedSet) -> str:
-    here, absent = present_files(named)
-    return "present" if not absent else "partial" if here else "absent"

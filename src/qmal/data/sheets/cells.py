@@ -1,9 +1,10 @@
 """Reads one column's cells as numbers, words, labels or dates, and says where a cell is none of them."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 from unicodedata import normalize
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from qmal.data.sheets.dates import parse_dates
 from qmal.data.sheets.numbers import MISSING_MARKS, MISSING_NUMBERS, is_missing, is_number, read_number
 from qmal.errors import QmalError
 
@@ -31,9 +33,16 @@ class Column:
     @cached_property
     def distinct(self) -> tuple[list[str], NDArray[np.int32]]:
         """The distinct cells as trimmed text, in order of appearance, and each row's place among them."""
-        text = pc.fill_null(pc.utf8_trim_whitespace(as_text(self.array)), "")
-        encoded = text.combine_chunks().dictionary_encode()
-        return encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
+        written = pc.fill_null(as_text(self.array), "").dictionary_encode().combine_chunks()
+        trimmed = pc.utf8_trim_whitespace(written.dictionary).dictionary_encode()
+        return trimmed.dictionary.to_pylist(), np.asarray(trimmed.indices)[np.asarray(written.indices)]
+
+    @cached_property
+    def looks_numeric(self) -> bool:
+        """Whether at least half of the filled cells are numbers."""
+        if is_number_type(self.array.type):
+            return True
+        return 2 * sum(count for cell, count in Counter(self.sample).items() if is_number(cell)) >= len(self.sample)
 
     @cached_property
     def sample(self) -> list[str]:
@@ -44,9 +53,14 @@ class Column:
         return filled or [cell for cell in self.distinct[0] if not is_missing(cell)][:SAMPLE_CELLS]
 
 
+@cache
 def is_number_type(kind: pa.DataType) -> bool:
     checks = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
     return any(check(kind) for check in checks)
+
+
+def is_time_type(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
 
 
 def as_text(array: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -58,11 +72,6 @@ def as_text(array: pa.ChunkedArray) -> pa.ChunkedArray:
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         cells = (c.decode(errors="backslashreplace") if isinstance(c, bytes) else c for c in array.to_pylist())
         return pa.chunked_array([[None if cell is None else str(cell) for cell in cells]], pa.large_string())
-
-
-def looks_numeric(column: Column) -> bool:
-    """Tell whether at least half of the filled cells are numbers."""
-    return is_number_type(column.array.type) or 2 * sum(map(is_number, column.sample)) >= len(column.sample)
 
 
 def numbers(column: Column, fix: str = "Correct the cell.") -> NDArray[Any]:
@@ -78,10 +87,11 @@ def numbers(column: Column, fix: str = "Correct the cell.") -> NDArray[Any]:
     return values
 
 
-def words(column: Column) -> NDArray[np.object_]:
-    """Return the cells as text, with None for missing ones."""
+def words(column: Column) -> pa.Array:
+    """Return the cells as text, with null for missing ones."""
     cells, positions = column.distinct
-    return np.array([None if cell in MISSING_MARKS else normalize("NFC", cell) for cell in cells], object)[positions]
+    tidy = [None if cell in MISSING_MARKS else normalize("NFC", cell) for cell in cells]
+    return pa.array(tidy, pa.large_string()).take(positions)
 
 
 def labels(column: Column) -> NDArray[Any]:
@@ -99,23 +109,31 @@ def labels(column: Column) -> NDArray[Any]:
 
 
 def dates(column: Column, fix: str = "") -> NDArray[np.datetime64]:
-    from qmal.data.sheets.dates import parse_dates
-
-    if pa.types.is_timestamp(column.array.type) or pa.types.is_date(column.array.type):
+    if is_time_type(column.array.type):
         return column.array.to_numpy().astype("datetime64[s]")
     if is_number_type(column.array.type):
         return parse_dates(numbers(column), column.where, fix)
+    for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):  # ISO 8601, without and with a time zone
+        with suppress(pa.ArrowInvalid):
+            return _without_missing(column.array).cast(kind).to_numpy().astype("datetime64[s]")
     cells, positions = column.distinct
     return parse_dates(np.array(cells, object), lambda i: column.where((positions == i).argmax()), fix)[positions]
+
+
+def _without_missing(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    text = as_text(array)
+    return pc.if_else(pc.is_in(text, pa.array(MISSING_NUMBERS)), None, text)
 
 
 def _parse_numbers(column: Column, fix: str) -> NDArray[np.float64]:
     if column.decimal_mark != ",":
         with suppress(pa.ArrowInvalid):
-            text = as_text(column.array)
-            return pc.if_else(pc.is_in(text, pa.array(MISSING_NUMBERS)), None, text).cast(pa.float64()).to_numpy()
+            return _without_missing(column.array).cast(pa.float64()).to_numpy()
     cells, positions = column.distinct
-    readings = {mark: [read_number(cell, mark) for cell in cells] for mark in ".,"}
+    own = column.decimal_mark or "."
+    readings = {own: [read_number(cell, own) for cell in cells]}
+    if None in readings[own] or not column.decimal_mark:
+        readings = {mark: readings.get(mark) or [read_number(cell, mark) for cell in cells] for mark in ".,"}
     whole = {mark: np.array(reading) for mark, reading in readings.items() if None not in reading}
     if not whole:
         counts = np.bincount(positions)

@@ -16,7 +16,7 @@ def find_header(rows: Sequence[Row], width: int) -> tuple[list[str], int]:
     body = [row for row in rows if len(row) == width][-20:]
     body = body[1:] or body
     n_used = sum(any(row[at].strip() for row in body) for at in range(width))
-    numeric = [2 * sum(is_number(row[at]) for row in body) >= len(body) for at in range(width)]
+    numeric = [2 * sum(map(is_number, column)) >= len(body) for column in zip(*body, strict=True)]
 
     first_data = next((at for at, row in enumerate(rows) if _is_data(row, numeric)), len(rows))
     sizes = [sum(bool(cell.strip()) for cell in row) for row in rows[:first_data]]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 
 # In a column of words only the first two are missing: "None" and "NA" can be categories there.
 MISSING_MARKS = ("", "?")
@@ -18,6 +19,9 @@ _PATTERNS = {
     )
     for mark, other in (".,", ",.")
 }
+PLAIN = {mark: re.compile(rf" *[+-]?(?:\d+(?:[{mark}]\d+)?|[{mark}]\d+)(?:[eE][+-]?\d+)? *", re.ASCII) for mark in ".,"}
+"""Numbers as programs write them, for each decimal mark."""
+_VOTES = 60
 _WORDS = {"true": 1.0, "false": 0.0, "inf": float("inf"), "infinity": float("inf"), "-inf": -float("inf")}
 _ACCOUNTANTS_MINUS = re.compile(r"\((\d.*)\)|(\d.*)-")
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
@@ -25,6 +29,8 @@ _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
 
 def read_number(cell: str, decimal_mark: str) -> float | None:
     """Return a cell's number, NaN if it is missing, or None if it is no number under this decimal mark."""
+    if PLAIN[decimal_mark].fullmatch(cell):
+        return float(cell.replace(",", "."))
     cell = unicodedata.normalize("NFKC", cell).strip().lower().replace("\N{MINUS SIGN}", "-")
     if negative := _ACCOUNTANTS_MINUS.fullmatch(cell):
         cell = f"-{negative[1] or negative[2]}"
@@ -44,7 +50,9 @@ def read_number(cell: str, decimal_mark: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell holds a number, and not a missing one, under either decimal mark."""
-    return cell.isdecimal() or any((n := read_number(cell, mark)) is not None and n == n for mark in ".,")
+    if cell.isdecimal() or PLAIN["."].fullmatch(cell):
+        return True
+    return any((n := read_number(cell, mark)) is not None and n == n for mark in ".,")
 
 
 def is_missing(cell: str) -> bool:
@@ -52,8 +60,8 @@ def is_missing(cell: str) -> bool:
 
 
 def shown_decimal_mark(cells: Iterable[str]) -> str | None:
-    """Return the decimal mark that most of the unambiguous cells use."""
-    votes = 0
-    for cell in set(cells):
-        votes += (read_number(cell, ".") is not None) - (read_number(cell, ",") is not None)
+    """Return the decimal mark that most of the first unambiguous cells use."""
+    marked = dict.fromkeys(cell for cell in cells if "." in cell or "," in cell)
+    leanings = ((read_number(cell, ".") is not None) - (read_number(cell, ",") is not None) for cell in marked)
+    votes = sum(islice(filter(None, leanings), _VOTES))
     return "." if votes > 0 else "," if votes < 0 else None

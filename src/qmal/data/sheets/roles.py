@@ -1,10 +1,10 @@
 """Recognises the columns that are not features. A column's name and its values must both say so."""
 
 import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from qmal.data.labels import BENIGN_WORDS, MALWARE_WORDS
@@ -63,6 +63,7 @@ _ONE_HOT = re.compile(r"(family|fam|avclass|label) .+")
 _ANSWER_NAMES = _LABEL, _FAMILY, _KIND, _DETECTIONS, _HINT
 _OTHER_NAMES = _ROW_NUMBER, _COUNTER, _OWN_ID, _SOME_ID, _OWN_FILE, _HASH, _SEEN, _WHEN, _FOLD
 _ANY = re.compile("|".join(f"(?:{pattern.pattern})" for pattern in _ANSWER_NAMES + _OTHER_NAMES))
+_WORD, _CAMEL_HUMP = re.compile(r"[^\W_]+"), re.compile(r"(?<=[a-z])(?=[A-Z])")
 _FEW = 20
 
 
@@ -79,7 +80,7 @@ def holds_classes(column: Column) -> bool:
 
 
 def holds_measurements(column: Column) -> bool:
-    return cells.looks_numeric(column) and any(re.search(r"[.,]0*[1-9]", cell) for cell in column.sample)
+    return column.looks_numeric and any(re.search(r"[.,]0*[1-9]", cell) for cell in column.sample)
 
 
 def says_first_seen(name: str) -> bool:
@@ -89,9 +90,9 @@ def says_first_seen(name: str) -> bool:
 def reason_to_set_aside(column: Column, y: NDArray[Any] | None) -> str | None:
     """Return what the column is, if it is no feature."""
     name = _spaced(column.name)
-    if pa.types.is_temporal(column.array.type) and not pa.types.is_duration(column.array.type):
+    if cells.is_time_type(column.array.type):
         return DATE
-    if not cells.looks_numeric(column):
+    if not column.looks_numeric:
         return _reason_for_text(name, column, y)
     if column.name in ("X", "...1"):  # What R calls a saved index when it reads one.
         name = "seq"
@@ -153,11 +154,12 @@ def _marks_one_class(name: str, marked: NDArray[Any]) -> bool:
 
 def _reason_for_text(name: str, column: Column, y: NDArray[Any] | None) -> str | None:
     sample = column.sample
-    distinct = {cell.lower() for cell in sample}
+    counts = Counter(sample)
+    distinct = {cell.lower() for cell in counts}
     varied = len(distinct) > len(sample) / 2
 
     def mostly(test: Any) -> bool:
-        return 2 * sum(bool(test(cell)) for cell in sample) > len(sample)
+        return 2 * sum(count for cell, count in counts.items() if test(cell)) > len(sample)
 
     if mostly(_DIGEST.fullmatch) or (_HASH.fullmatch(name) and (varied or mostly(lambda cell: len(cell) >= 16))):
         return "a hash"
@@ -180,14 +182,14 @@ def _reason_for_text(name: str, column: Column, y: NDArray[Any] | None) -> str |
     # `os_family` and `app_label` are names that features have too.
     if rank == VERDICT or (rank == FAMILY and (y is None or _OWN_FAMILY.fullmatch(name))):
         return LABEL
-    if (rank is not None or _DETECTIONS.fullmatch(name)) and _tells(cells.words(column), y):
+    if (rank is not None or _DETECTIONS.fullmatch(name)) and _tells(np.asarray(cells.words(column)), y):
         return LABEL
     if distinct & {"benign", "goodware", "malware", "malicious"}:
         return LABEL
     # As categories these would teach nothing, and would make a repeated row look like a new one.
     if len(distinct) > max(_FEW, 0.9 * min(len(column.array), cells.SAMPLE_CELLS)):
         return "text that differs in every row"
-    return ANSWER if _HINT.fullmatch(name) and _decides(cells.words(column), y) else None
+    return ANSWER if _HINT.fullmatch(name) and _decides(np.asarray(cells.words(column)), y) else None
 
 
 def _counts_rows(name: str, filled: NDArray[Any], n_distinct: int) -> bool:
@@ -214,4 +216,4 @@ def _decides(values: NDArray[Any], y: NDArray[Any] | None) -> bool:
 
 def _spaced(name: str) -> str:
     """Return "first seen" for FirstSeen, first_seen and "First-Seen "."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return " ".join(_WORD.findall(_CAMEL_HUMP.sub(" ", name).lower()))

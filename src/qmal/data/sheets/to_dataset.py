@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.data.column_names import folded, listed_columns, match_columns, no_such_column, quoted
+from qmal.data.column_names import folded, listed_columns, match_columns, no_such_column
 from qmal.data.dataset import TEST, TRAIN, UNUSED, Dataset, Division
 from qmal.data.named.catalog import NamedSet
 from qmal.data.sheets import cells
@@ -27,12 +27,13 @@ from qmal.data.sheets.roles import (
     says_first_seen,
 )
 from qmal.data.sheets.sheet import Sheet
-from qmal.data.tables import Table
+from qmal.data.sheets.to_table import feature_table
 from qmal.data.task import SPLIT_RULES, Task
 from qmal.errors import QmalError
-from qmal.threads import map_threads, spans
+from qmal.wording import quoted
 
 _EXTRACTED = ["path", "sha256", "status"]  # how the tables of `qmal extract` begin
+_ABOUT_FILE = "about the file"
 _SIDES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 
 
@@ -67,11 +68,12 @@ def sheet_to_dataset(
     names = tuple(sheet.names[at] for at in used) if features is None else tuple(features)
     text = set(sheet.find(task.text_columns)) if trained else {at for at in used if _is_text(columns[at], at in kept)}
     data = Dataset(
-        _feature_table([columns[at] for at in used], names, [at in text for at in used], trained),
+        feature_table([columns[at] for at in used], names, [at in text for at in used], trained),
         y,
         names,
+        name=sheet.name,
         time=cells.dates(columns[time]) if labelled and time is not None else None,
-        groups=None if group is None else cells.words(columns[group]).astype(str),
+        groups=None if group is None else np.asarray(cells.words(columns[group])).astype(str),
         task=replace(
             task,
             label_column=None if label is None else sheet.names[label],
@@ -128,9 +130,9 @@ def _guess_roles(columns: list[Column], y: NDArray[Any] | None, skip: set[Any]) 
     found = {}
     for at, column in enumerate(columns):
         # The header's own timestamp is a feature of an executable, and no record of when it was seen.
-        if at in skip or (extracted and "timestamp" in names[at] and cells.looks_numeric(column)):
+        if at in skip or (extracted and "timestamp" in names[at] and column.looks_numeric):
             continue
-        if why := "about the file" if extracted and names[at] in _EXTRACTED else reason_to_set_aside(column, y):
+        if why := _ABOUT_FILE if extracted and names[at] in _EXTRACTED else reason_to_set_aside(column, y):
             found[at] = why
     if any(names[at] == "year" for at in found):
         found |= {at: DATE for at, name in enumerate(names) if name in ("month", "day") and at not in skip}
@@ -145,46 +147,11 @@ def _check_distinct(sheet: Sheet, used: list[int]) -> None:
 
 def _is_text(column: Column, kept: bool) -> bool:
     """A stray word among numbers is an error, unless --keep asks for the column as it is."""
-    if not cells.looks_numeric(column):
+    if not column.looks_numeric:
         return True
     if kept and not cells.is_number_type(column.array.type):
         return not all(is_number(cell) or is_missing(cell) for cell in column.distinct[0])
     return False
-
-
-def _feature_table(columns: list[Column], names: Sequence[str], text: list[bool], trained: bool) -> Table:
-    def read(position: int) -> NDArray[Any]:
-        name = f'"{names[position]}"' if " " in names[position] else names[position]
-        fix = "Correct the cell." if trained else f"Correct the cell or pass --drop {name}."
-        return cells.words(columns[position]) if text[position] else cells.numbers(columns[position], fix)
-
-    batches = map_threads(lambda batch: list(map(read, range(batch.start, batch.stop))), spans(len(columns), 16))
-    values = [column for batch in batches for column in batch]
-    if any(text):
-        import pandas as pd
-
-        typed = [
-            pd.array(v, dtype="str") if is_text else v.astype(np.float64)
-            for v, is_text in zip(values, text, strict=True)
-        ]
-        return pd.DataFrame(dict(zip(names, typed, strict=True)))
-    table: NDArray[Any] = np.empty((len(values[0]), len(values)), _narrowest_type(values))
-
-    def fill(rows: slice) -> None:
-        table[rows] = np.array([column[rows] for column in values], table.dtype).T
-
-    # Not a power of two, whose strides collide in the cache and make the transposition four times slower.
-    list(map_threads(fill, spans(len(table), 2000)))
-    return table
-
-
-def _narrowest_type(columns: list[NDArray[Any]]) -> type:
-    """Return uint8 for flags, else float32 if that loses nothing, else float64."""
-    if all(((column == 0) | (column == 1)).all() for column in columns):
-        return np.uint8
-    with np.errstate(over="ignore"):
-        exact = all(np.array_equal(column.astype(np.float32), column, equal_nan=True) for column in columns)
-    return np.float32 if exact else np.float64
 
 
 def _division(column: Column) -> Division:
@@ -224,14 +191,14 @@ def _found_time(candidates: list[Column]) -> NDArray[np.datetime64]:
     if candidates:
         return cells.dates(candidates[0], ", or leave the column out with --drop")
     year, month = by_name["year"], by_name.get("month")
-    if month is None or not cells.looks_numeric(month):
+    if month is None or not month.looks_numeric:
         return cells.dates(year)
     return parse_dates(100.0 * cells.numbers(year) + cells.numbers(month), month.where)
 
 
 def _column_notes(data: Dataset) -> list[str]:
     notes = []
-    if guessed := [f"{quoted([name])} ({why})" for name, why in data.set_aside if why != "--drop"]:
+    if guessed := [f"{quoted([name])} ({why})" for name, why in data.set_aside if why not in ("--drop", _ABOUT_FILE)]:
         more = f" and {len(guessed) - 20:,} more" if len(guessed) > 20 else ""
         notes.append(f"Set aside {', '.join(guessed[:20])}{more}. Pass --keep COLUMN to use one as a feature.")
     if data.task.text_columns:

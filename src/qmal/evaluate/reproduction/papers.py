@@ -8,8 +8,7 @@ from types import MappingProxyType
 
 from qmal import checks
 from qmal.data import Split, Task, holdout_rows, read_data, read_split
-from qmal.data.named.catalog import NAMED_SETS
-from qmal.data.named.reading import presence
+from qmal.data.named.catalog import NAMED_SETS, presence
 from qmal.errors import QmalError, UsageError
 from qmal.evaluate.comparison import compare_entries, seed_range
 from qmal.evaluate.lineup import line_up

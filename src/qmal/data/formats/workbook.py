@@ -1,45 +1,22 @@
-"""Parquet files and workbooks, whose cells come with their types."""
+"""Excel's and LibreOffice's workbooks."""
 
 import warnings
 import zipfile
 from typing import Any
 
 import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from qmal.data.formats.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
 from qmal.data.formats.source import Source, check_archive
-from qmal.data.sheets.cells import as_text, is_number_type
 from qmal.data.sheets.header import find_header
+from qmal.data.sheets.joining import join_sheets, without_legends
 from qmal.data.sheets.numbers import shown_decimal_mark
-from qmal.data.sheets.sheet import Sheet, join_sheets, make_sheet, without_legends
+from qmal.data.sheets.sheet import Sheet, make_sheet
 from qmal.errors import QmalError
-
-
-def read_parquet(source: Source) -> Sheet:
-    from pyarrow import parquet
-
-    with source.open() as file, source.reporting_damage("Parquet", pa.ArrowException, OSError):
-        stored = parquet.ParquetFile(file)
-        n_rows, width = stored.metadata.num_rows, stored.metadata.num_columns
-        check_limit(source, n_rows, MAX_ROWS, "rows")
-        check_limit(source, width, MAX_COLUMNS, "columns")
-        check_limit(source, 4 * n_rows * width, MAX_BYTES, "bytes unpacked")
-        table = stored.read()
-    names, arrays = [], []
-    for name, array in zip(table.column_names, table.columns, strict=True):
-        if pa.types.is_nested(array.type):
-            raise QmalError(f'{source}, column "{name}" holds lists or records. Give each value its own column.')
-        array = array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
-        dated = pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)
-        names.append(name)
-        arrays.append(array if is_number_type(array.type) or dated else as_text(array))
-    return make_sheet(str(source), names, arrays, lambda row: f"{source}, row {row + 1:,}" if row >= 0 else str(source))
 
 
 def read_workbook(source: Source) -> Sheet:
     """Read the visible worksheets that hold numbers. Several must have the same columns."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
     with source.open() as file, source.reporting_damage("a workbook", CalamineError), warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # of a default about merged cells, which are not used
         if zipfile.is_zipfile(file):

@@ -1,0 +1,110 @@
+"""Works out from a text file's first lines how its rows are written, and reads such lines in Python."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from qmal.data.formats.limits import MAX_COLUMNS, MAX_LINE_BYTES, check_limit
+from qmal.data.formats.source import Source
+from qmal.data.sheets.header import find_header, is_blank
+from qmal.data.sheets.numbers import is_number, shown_decimal_mark
+from qmal.errors import QmalError
+
+SAMPLE_LINES, _SAMPLE_BYTES = 200, 1 << 18
+
+Record = tuple[int, list[str]]  # the line on which a row ends, and its cells
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    start_line: int  # the number of lines before the first row
+    delimiter: str = ","
+    quote: str = '"'
+    escape: str | None = None
+    comment: str = "#"
+    decimal_mark: str | None = "."
+
+    @cached_property
+    def repeated_header(self) -> list[str]:
+        """How a second header reads after its first cell, which may hold a byte-order mark. Numbers could be a row."""
+        return [] if all(map(is_number, self.names[1:])) or len(self.names) < 3 else self.names[1:]
+
+
+def find_layout(source: Source) -> Layout:
+    lines = first_lines(source)
+    if not any(line.strip() for line in lines):
+        raise QmalError(f"{source} is empty.")
+    text = "".join(lines)
+    samples = {mark: sample_records(lines, Layout([], 0, mark)) for mark in ";\t|, " if mark in text or mark == ","}
+    fits = {mark: _fit(sample, mark) for mark, sample in samples.items()}
+    delimiter = max(fits, key=fits.__getitem__) if any(share for share, _ in fits.values()) else ","
+    records = samples[delimiter]
+    if not records:
+        raise QmalError(f"{source} has no rows.")
+    rows = [row for _, row in records]
+    width = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
+    check_limit(source, width, MAX_COLUMNS, "columns")
+    names, start = find_header(rows, width)
+    shown = shown_decimal_mark(cell for row in rows[start:] for cell in row)
+    start_line = records[start - 1][0] if start else 0
+    return Layout(names, start_line, delimiter, decimal_mark=shown or ("." if delimiter == "," else None))
+
+
+def first_lines(source: Source, skip: int = 0) -> list[str]:
+    """Return the lines to judge a file by."""
+    lines: list[str] = []
+    size = 0
+    with source.open_lines() as text:
+        while len(lines) < skip + SAMPLE_LINES and (size < _SAMPLE_BYTES or len(lines) < skip + 12):
+            if not (line := text.readline(MAX_LINE_BYTES + 1)):
+                break
+            if "\0" in line:
+                raise QmalError(
+                    f"{source} is not UTF-8 text. If it is a table in UTF-16, save it again: in Excel as "
+                    '"CSV UTF-8", in PowerShell with `Get-Content OLD | Set-Content -Encoding utf8 NEW`.'
+                )
+            size += len(line) if len(lines) >= skip else 0
+            lines.append(line)
+            if len(line) > MAX_LINE_BYTES:
+                check_limit(f"{source}, line {len(lines):,},", len(line), MAX_LINE_BYTES, "or more bytes")
+    return lines
+
+
+def read_records(lines: Iterable[str], layout: Layout) -> Iterator[Record]:
+    """Yield the rows that are not blank, comments or the header again."""
+    reader = csv.reader(
+        lines,
+        delimiter=layout.delimiter,
+        quotechar=layout.quote,
+        escapechar=layout.escape,
+        skipinitialspace=True,
+    )
+    for row in reader:
+        commented = bool(row and layout.names) and row[0].startswith(layout.comment)
+        if layout.repeated_header and row[1:] == layout.repeated_header:
+            continue
+        # In CSV, which has no comments of its own, a full row that starts with # is a row.
+        if not is_blank(row) and not (commented and (layout.comment == "%" or len(row) != len(layout.names))):
+            yield reader.line_num, row
+
+
+def sample_records(lines: list[str], layout: Layout) -> list[Record]:
+    records: list[Record] = []
+    try:
+        records.extend(read_records(lines, layout))
+    except csv.Error:  # One enormous cell: under the wrong delimiter, a whole line is one.
+        return records
+    return records
+
+
+def _fit(sample: list[Record], delimiter: str) -> tuple[float, int]:
+    """Score a delimiter by the share of lines that it cuts into the same number of cells."""
+    widths = [len(row) for _, row in sample]
+    width, n_alike = max(Counter(widths).items(), key=lambda pair: (pair[0] > 1, pair[1], pair[0]), default=(1, 0))
+    if width == 1 or n_alike <= len(widths) / 4:
+        return 0, 0
+    # Spaces and commas also occur inside cells, so they yield to a delimiter that fits as well.
+    return n_alike / len(widths) / (2 if delimiter == " " else 1), 0 if delimiter in ", " else width
