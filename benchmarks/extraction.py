@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import pefile
 
-from qmal.features import opcodes
+from qmal.features.extractors import opcodes
 from qmal.features.image import Image
 from qmal.features.records import OK, read_file
 from qmal.features.sets import PE

@@ -27,7 +27,7 @@ def cache_folder() -> Path:
 
 def check_writable(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     """Refuse an output path now that would fail only after the work is done, or destroy one of its `inputs`."""
-    path = Path(path)
+    path = user_path(path)
     if path.is_file() and any(given.exists() and path.samefile(given) for given in map(user_path, inputs)):
         raise QmalError(f"cannot write {path}: this command reads it. Name another file.")
     if path.is_dir():
@@ -41,13 +41,14 @@ def check_writable(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
 @contextmanager
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` only if the block ends without an error."""
+    path = user_path(path)
     check_writable(path)
-    if Path(path).exists() and not Path(path).is_file():
+    if path.exists() and not path.is_file():
         # A pipe or a device, such as /dev/stdout, must be written to and not replaced.
-        with Path(path).open("wb") as stream:
+        with path.open("wb") as stream:
             yield stream
         return
-    target = Path(path).resolve()
+    target = path.resolve()
     draft = target.with_name(f".qmal-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:

@@ -141,3 +141,11 @@ def test_progress_counts_files(monkeypatch):
     qmal.extract(["bad", "good"])
     progress.display.reset(token)
     assert [(task.completed, task.total) for task in bars.tasks] == [(3, 3)]
+
+
+def test_paths_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "empty").touch()
+    with pytest.warns(UserWarning, match="empty"):
+        qmal.extract("~/empty", out="~/t.parquet")
+    assert pd.read_parquet(tmp_path / "t.parquet").path.tolist() == [str(tmp_path / "empty")]

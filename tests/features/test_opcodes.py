@@ -6,7 +6,7 @@ import pytest
 from features.samples import ARM64, CODE, DATA, LAUNCHERS, PROLOGUE, REAL_FILES, X64, build, features_of
 from iced_x86 import Decoder, Mnemonic
 
-from qmal.features import opcodes
+from qmal.features.extractors import opcodes
 from qmal.features.image import Image
 
 NAMES = {code: name.lower() for name, code in vars(Mnemonic).items() if name.isupper()}

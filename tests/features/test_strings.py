@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
-from qmal.features import bytescan
+from qmal.features.extractors import bytescan
 
 ENCODINGS = {"ascii": rb"[ -~]{5,}", "utf16": rb"(?:[ -~]\0){5,}"}
 PIECES = st.lists(st.sampled_from([b"a", b"Bc~ ", b"\0", b"\x7f", b"\xff", b"x\0", b"Y\0z\0 \0"]), max_size=60)

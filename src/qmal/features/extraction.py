@@ -16,7 +16,7 @@ from qmal.features.records import OK, TIME_LIMIT, read_files
 from qmal.features.sets import feature_set
 from qmal.features.table import SUFFIXES, Entry, Table
 from qmal.features.walk import Paths, existing, walk
-from qmal.files import StrPath, check_writable
+from qmal.files import StrPath, check_writable, user_path
 from qmal.progress import progress_bars
 from qmal.text import printable
 
@@ -52,7 +52,7 @@ def extract(
 @contextmanager
 def extracted(paths: Paths, *, out: StrPath | None, features: str, damaged: bool, time_limit: float) -> Iterator[Table]:
     """Do what `extract` does, without bringing the features into memory."""
-    target = None if out is None else _checked(Path(out))
+    target = None if out is None else _checked(user_path(out))
     roots = existing(paths)
     labelled = [(path, label) for root in roots for label in [_label(root)] for path in walk(root)]
     if not labelled:

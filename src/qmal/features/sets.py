@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from qmal.checks import one_of
 from qmal.errors import QmalError
-from qmal.features import clamp, opcodes, strings, structure
-from qmal.features.extractor import Extractor
+from qmal.features.extractors import clamp, opcodes, strings, structure
+from qmal.features.extractors.extractor import Extractor
 from qmal.features.image import Image
 from qmal.features.kinds import KINDS, kind_column
 

@@ -8,10 +8,11 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from qmal.features.records import OK, Record
 from qmal.files import atomic_write
@@ -69,13 +70,15 @@ class Table:
             for index in np.flatnonzero(~unusable):
                 self._spool.seek(entries[index].offset)
                 values[:, index] = np.frombuffer(self._spool.read(values.itemsize * len(values)))
-            texts = [
+            texts: list[list[Any]] = [
                 [as_text(entry.path) for entry in entries],
                 [entry.sha256 for entry in entries],
                 [entry.status for entry in entries],
                 [as_text(entry.label) if entry.status == OK else None for entry in entries],
             ]
-            yield pa.record_batch([*texts, *(pa.array(column, mask=unusable) for column in values)], schema)
+            usable = _bitmap(~unusable)
+            numbers = (pa.Array.from_buffers(pa.float64(), len(own), [usable, pa.py_buffer(own)]) for own in values)
+            yield pa.record_batch([*map(_strings, texts), *numbers], schema)
 
     def write(self, path: Path) -> None:
         from pyarrow.csv import CSVWriter
@@ -88,3 +91,15 @@ class Table:
         ):
             for batch in self.batches(spreadsheet_cell if is_csv else printable):
                 writer.write_batch(batch)
+
+
+def _bitmap(flags: ArrayLike) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _strings(cells: list[str | None]) -> pa.Array:
+    """`pa.array` would import pandas, which takes as long as reading fifty files."""
+    encoded = [(cell or "").encode() for cell in cells]
+    ends = pa.py_buffer(np.cumsum([0, *map(len, encoded)], dtype=np.int32))
+    present = _bitmap([cell is not None for cell in cells])
+    return pa.Array.from_buffers(pa.string(), len(cells), [present, ends, pa.py_buffer(b"".join(encoded))])

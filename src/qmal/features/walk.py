@@ -11,7 +11,8 @@ Paths = StrPath | Iterable[StrPath]
 
 def existing(paths: Paths) -> list[str]:
     """Return one path or several as a list, refusing a mistyped one before any work is done."""
-    roots = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    roots = [os.path.expanduser(path) for path in listed]  # noqa: PTH111  (A `Path` would respell them.)
     if not roots:
         raise UsageError("paths is empty. Name at least one file or folder.")
     for root in roots:

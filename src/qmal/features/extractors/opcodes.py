@@ -8,7 +8,7 @@ import numpy as np
 from iced_x86 import Decoder, Mnemonic
 from numpy.typing import ArrayLike, NDArray
 
-from qmal.features.extractor import buckets, columns
+from qmal.features.extractors.extractor import buckets, columns
 from qmal.features.image import EXECUTABLE, Image
 
 CODE_BYTES = 64 * 1024

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qmal.features.bytescan import Bytes, Flags, byte_counts, entropy, runs
-from qmal.features.extractor import columns
+from qmal.features.extractors.bytescan import Bytes, Flags, byte_counts, entropy, runs
+from qmal.features.extractors.extractor import columns
 from qmal.features.image import Image
 
 _SHORTEST_STRING, _SHORTEST_WALLET = 5, 26

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qmal.features import directories
-from qmal.features.bytescan import entropies
-from qmal.features.extractor import buckets, columns, hashed_counts
+from qmal.features.extractors import directories
+from qmal.features.extractors.bytescan import entropies
+from qmal.features.extractors.extractor import buckets, columns, hashed_counts
 from qmal.features.image import EXECUTABLE, WRITABLE, Image
 from qmal.features.kinds import KINDS, kind_column
 

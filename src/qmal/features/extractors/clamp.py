@@ -3,8 +3,8 @@
 import pefile
 from numpy.typing import ArrayLike
 
-from qmal.features.bytescan import entropies
-from qmal.features.extractor import columns
+from qmal.features.extractors.bytescan import entropies
+from qmal.features.extractors.extractor import columns
 from qmal.features.image import Image, Unusable
 
 UNCOMPUTABLE = ("packer", "packer_type")
