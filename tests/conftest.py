@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from qmal.cli.app import main
+from qmal.cli.app import run
 
 settings.register_profile("qmal", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("qmal")
@@ -30,10 +30,9 @@ def real_data():
 def cli(capsys):
     """Run the command line in this process: `cli("inspect", path).out`."""
 
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
+    def call(*arguments):
+        status = run([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
-        return SimpleNamespace(status=stop.value.code, out=out, err=err)
+        return SimpleNamespace(status=status, out=out, err=err)
 
-    return run
+    return call

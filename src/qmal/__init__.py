@@ -4,31 +4,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qmal import circuits
+    from qmal import circuits as circuits
+    from qmal import data as data
     from qmal import torch as torch
-    from qmal.circuits import Circuit, Input, Noise, Weight
-    from qmal.data import Dataset, read_data
-    from qmal.errors import QmalError
-    from qmal.evaluate.comparison import compare
-    from qmal.evaluate.reproduction.papers import reproduce
-    from qmal.evaluate.robustness.study import robustness
-    from qmal.evaluate.study import study
-    from qmal.features.extraction import extract
-    from qmal.interop.openqasm import read_qasm
-    from qmal.interop.pennylane import from_pennylane
-    from qmal.interop.qiskit import from_qiskit
-    from qmal.models.circuit_classifier import CircuitClassifier
-    from qmal.models.ensemble.qknn import QKNNClassifier
-    from qmal.models.ensemble.qsvm import QSVMClassifier
-    from qmal.models.ensemble.stack import EnsembleClassifier
-    from qmal.models.ensemble.vqc import VQCClassifier
-    from qmal.models.export import export_model, predict_proba_qiskit
-    from qmal.models.file import load, save
-    from qmal.models.presets import make_model
-    from qmal.report.output import write_report
-    from qmal.report.scanning import scan
-    from qmal.simulate.fidelity import fidelity_kernel
-    from qmal.simulate.simulator import Simulator
+    from qmal.circuits import Circuit as Circuit
+    from qmal.circuits import Input as Input
+    from qmal.circuits import Noise as Noise
+    from qmal.circuits import Weight as Weight
+    from qmal.data import Dataset as Dataset
+    from qmal.data import read_data as read_data
+    from qmal.errors import QmalError as QmalError
+    from qmal.evaluate.comparison import compare as compare
+    from qmal.evaluate.reproduction.papers import reproduce as reproduce
+    from qmal.evaluate.robustness.study import robustness as robustness
+    from qmal.evaluate.study import study as study
+    from qmal.features.extraction import extract as extract
+    from qmal.interop.openqasm import read_qasm as read_qasm
+    from qmal.interop.pennylane import from_pennylane as from_pennylane
+    from qmal.interop.qiskit import from_qiskit as from_qiskit
+    from qmal.models.circuit_classifier import CircuitClassifier as CircuitClassifier
+    from qmal.models.ensemble.qknn import QKNNClassifier as QKNNClassifier
+    from qmal.models.ensemble.qsvm import QSVMClassifier as QSVMClassifier
+    from qmal.models.ensemble.stack import EnsembleClassifier as EnsembleClassifier
+    from qmal.models.ensemble.vqc import VQCClassifier as VQCClassifier
+    from qmal.models.export import export_model as export_model
+    from qmal.models.export import predict_proba_qiskit as predict_proba_qiskit
+    from qmal.models.file import load as load
+    from qmal.models.file import save as save
+    from qmal.models.presets import make_model as make_model
+    from qmal.report.folder import write_report as write_report
+    from qmal.report.scanning import scan as scan
+    from qmal.simulate.fidelity import fidelity_kernel as fidelity_kernel
+    from qmal.simulate.simulator import Simulator as Simulator
 
 # Imported on first use, so that `qmal --help` does not wait for NumPy, Numba and scikit-learn.
 _HOMES = {
@@ -60,49 +67,21 @@ _HOMES = {
     "save": "qmal.models.file",
     "scan": "qmal.report.scanning",
     "study": "qmal.evaluate.study",
-    "write_report": "qmal.report.output",
+    "write_report": "qmal.report.folder",
 }
-
-__all__ = [
-    "Circuit",
-    "CircuitClassifier",
-    "Dataset",
-    "EnsembleClassifier",
-    "Input",
-    "Noise",
-    "QKNNClassifier",
-    "QSVMClassifier",
-    "QmalError",
-    "Simulator",
-    "VQCClassifier",
-    "Weight",
-    "circuits",
-    "compare",
-    "export_model",
-    "extract",
-    "fidelity_kernel",
-    "from_pennylane",
-    "from_qiskit",
-    "load",
-    "make_model",
-    "predict_proba_qiskit",
-    "read_data",
-    "read_qasm",
-    "reproduce",
-    "robustness",
-    "save",
-    "scan",
-    "study",
-    "write_report",
-]
+__all__ = ["circuits", "data", *_HOMES]  # `torch` is optional, so it is left out.
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("circuits", "torch"):  # `torch` is optional, so `__all__` leaves it out.
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in ("circuits", "data", "torch"):
         return import_module(f"qmal.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'qmal' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("qmal")
+    raise AttributeError(f"module 'qmal' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

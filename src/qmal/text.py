@@ -1,17 +1,47 @@
-"""Keeps users' text as text, in a terminal and in a spreadsheet."""
+"""Keeps users' text as text, in a terminal and in a spreadsheet, and fits it to the terminal."""
 
 import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
 
 _FORMULA_START = re.compile(r"\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+_WIDEST, _LEAST_ROOM = 120, 20
 
 
 def printable(text: object) -> str:
     """Spell out control codes, direction overrides and undecodable bytes as backslash escapes."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    if (text := str(text)).isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def spreadsheet_cell(text: object) -> str:
     """Return printable text, behind an apostrophe if a spreadsheet would run it as a formula."""
     cell = printable(text)
     return f"'{cell}" if _FORMULA_START.match(cell) and not _SIGNED_NUMBER.fullmatch(cell) else cell
+
+
+def terminal_width() -> int:
+    """A pipe or a file has no width: there a sentence stays on one line, where a search finds it."""
+    return min(shutil.get_terminal_size().columns, _WIDEST) if sys.stdout.isatty() else sys.maxsize
+
+
+def wrapped(text: object, start: str = "") -> list[str]:
+    """Return the lines of printable text. The first follows `start`, and the others stand under it."""
+    room = max(terminal_width() - len(start), _LEAST_ROOM)
+    lines = textwrap.wrap(printable(text), room, break_on_hyphens=False, break_long_words=False)
+    return [(" " * len(start) if number else start) + line for number, line in enumerate(lines)]
+
+
+def aligned(rows: Iterable[Sequence[object]]) -> list[str]:
+    """Return the lines of a table of printable text. Its last column wraps under itself."""
+    texts = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) + 2 for column in zip(*texts, strict=True)]
+    lines = []
+    for *cells, last in texts:
+        start = "".join(map(str.ljust, cells, widths))
+        lines += wrapped(last, start) or [start.rstrip()]
+    return lines

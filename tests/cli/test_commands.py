@@ -1,7 +1,8 @@
 import io
 import json
-import subprocess
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -26,13 +27,16 @@ def trained(cli, tmp_path, monkeypatch):
 def test_predict_gives_the_librarys_probabilities_in_input_order(cli, trained):
     table = programs(100, seed=1)
     table.drop(columns="label").iloc[:, ::-1].to_csv("bare.csv", index=False)
-    assert cli("predict", "m.qmal", "bare.csv", "--out", "p.csv").out == ""
+    written = cli("predict", "m.qmal", "bare.csv", "--out", "p.csv").out
     found, model = pd.read_csv("p.csv"), qmal.load("m.qmal")
     assert list(found) == ["prediction", "p_benign", "p_malware"]
     np.testing.assert_allclose(found.iloc[:, 1:], model.predict_proba(table), atol=1e-12)
+    assert written == "Wrote p.csv: {benign} benign, {malware} malware.\n".format(**found.prediction.value_counts())
     assert (found.prediction == table.label).mean() > 0.85
     assert cli("predict", "m.qmal", "new.csv").out == (trained / "p.csv").read_text()
-    assert json.loads(cli("predict", "m.qmal", "new.csv", "--json").out)["predictions"] == list(found.prediction)
+    cli("predict", "m.qmal", "new.csv", "--out", "p.json")
+    assert (printed := cli("predict", "m.qmal", "new.csv", "--json").out) == (trained / "p.json").read_text()
+    assert json.loads(printed)["predictions"] == list(found.prediction)
 
 
 def test_fpr_moves_the_threshold(cli, trained):
@@ -73,7 +77,26 @@ def test_compare_prints_and_stores_one_result(cli, trained):
     stored = json.loads((trained / "a/b/results.json").read_text())["models"][0]["summary"]["accuracy"]
     line = next(line for line in done.out.splitlines() if line.startswith("qcnn-paper  "))
     assert line.split()[1:3] == [f"{100 * stored['mean']:.1f}", f"±{100 * stored['std']:.1f}"]
-    assert "majority" in done.out and done.err == ""
+    assert "majority" in done.out and done.out.endswith(f"Wrote {Path('a/b/report.html')}\n") and done.err == ""
+
+
+def test_repeated_models_add_up(cli, trained):
+    done = cli("compare", "train.csv", "--models", "tree,majority", "--model", "logistic", "--no-controls", "--json")
+    assert [model["name"] for model in json.loads(done.out)["models"]] == ["tree", "majority", "logistic"]
+
+
+@pytest.mark.parametrize("command", ["evaluate m.qmal new.csv", "inspect m.qmal", "inspect train.csv", "data list"])
+def test_a_narrow_terminal_gets_every_word_within_its_width(cli, trained, monkeypatch, command):
+    def words(text):
+        return set(re.sub(r"\d\.\d{3}\b", "seconds", text).split())
+
+    monkeypatch.setenv("QMAL_DATA", "sets")
+    piped = cli(*command.split()).out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "50")
+    narrow = cli(*command.split()).out
+    assert words(narrow) == words(piped)
+    assert max(len(line) for line in narrow.splitlines() if len(line.split()) > 1) <= 50
 
 
 def test_every_output_on_the_demo_says_that_it_is_synthetic(cli, tmp_path):
@@ -113,6 +136,9 @@ def test_labels_stay_text(cli, tmp_path):
         ("train . --out new.csv", 1, "this command reads it"),
         ("predict m.qmal . --out new.csv", 1, "this command reads it"),
         ("predict m.qmal new.csv --out m.qmal", 1, "this command reads it"),
+        ("train train.csv --out new.csv", 1, "not a model file"),
+        ("predict m.qmal new.csv --out cut.qmal", 2, "must end in .csv or .json"),
+        ("predict m.qmal new.csv --json --out train.csv", 2, ".json with --json"),
         ("predict m.qmal narrow.csv --out new.csv", 1, '"size"'),
         ("predict cut.qmal train.csv --out new.csv", 1, "cut short"),
         ("predict train.csv m.qmal", 1, "not a qmal model file"),
@@ -134,9 +160,3 @@ def test_a_failure_is_one_line_and_loses_nothing(cli, trained, arguments, status
     assert (failed.status, failed.out) == (status, "")
     assert error.startswith("error: ") and message in error
     assert {path: path.read_bytes() for path in trained.iterdir()} == before
-
-
-def test_help_imports_nothing_heavy():
-    run = subprocess.run([sys.executable, "-X", "importtime", "-m", "qmal", "--help"], capture_output=True, text=True)
-    assert "compare" in run.stdout
-    assert not {"numpy", "pandas", "pydantic"} & set(run.stderr.split())

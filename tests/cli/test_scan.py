@@ -91,7 +91,7 @@ def test_a_terminal_gets_a_table_and_python_gets_progress(cli, monkeypatch, caps
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     header, *rows = cli("scan", "m.qmal", "in").out.splitlines()
     assert rows[0].index("malware") == header.index("prediction")
-    assert rows[2].index("not a PE file") == header.index("status")
+    assert rows[2][header.index("path") :] == f"{Path('in/c.exe')}  (not a PE file)"
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     for run in (lambda: qmal.scan("m.qmal", "in"), lambda: qmal.extract("in/a")):
@@ -208,7 +208,7 @@ def test_odd_files_get_rows_and_their_names_stay_text(cli, tmp_path, monkeypatch
     assert [row["status"] for row in rows] == ["ok"] * 5 + ["not a regular file", "link loop"]
     assert [json.loads(line)["path"] for line in cli("scan", "m.qmal", "=x", "--json").out.splitlines()] == shown
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert [line.split()[0] for line in cli("scan", "m.qmal", "=x").out.splitlines()[1:8]] == shown
+    assert [line.split()[2] for line in cli("scan", "m.qmal", "=x").out.splitlines()[1:8]] == shown
 
 
 def test_predict_on_an_extracted_table_gives_what_scan_gives(cli):

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from tables import blobs, programs, small_model
 
 import qmal
+from qmal.report.folder import FILES
 from qmal.report.html import Axis
-from qmal.report.output import FILES, document_text
+from qmal.report.output import document_text
 
 LABELS = ["=1+1", "<script>alert(1)</script>", "\\input{x}_%\x1b[31m"]
 NAME = '"><img src=x>'

@@ -1,20 +1,27 @@
 """The entry point: lists the commands and turns errors into messages and exit statuses.
 
-Command files import the library inside their functions, which keeps `--help` quick.
+Command files import the library inside their functions, which keeps `--help` and completion quick.
 """
 
+import gc
+import io
+import os
+import signal
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
 import typer
 
+import qmal
 from qmal.cli.compare import compare
-from qmal.cli.console import tell
+from qmal.cli.console import show, tell
 from qmal.cli.data import app as data_app
 from qmal.cli.evaluate import evaluate
 from qmal.cli.export import export
 from qmal.cli.extract import extract
+from qmal.cli.help import Command
 from qmal.cli.inspect import inspect
 from qmal.cli.predict import predict
 from qmal.cli.reproduce import reproduce
@@ -24,19 +31,20 @@ from qmal.cli.study import study
 from qmal.cli.train import train
 from qmal.errors import QmalError, UsageError
 
+FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
+
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="To see it work, run `qmal compare demo`. `qmal COMMAND --help` has options and examples.",
 )
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"qmal {version('qmal')}")
+        show(f"qmal {qmal.__version__}")
         raise typer.Exit
 
 
@@ -50,26 +58,48 @@ def _qmal(
 
 
 for _command in compare, study, reproduce, train, predict, evaluate, robustness, inspect, export, extract, scan:
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 app.add_typer(data_app, name="data")
 
 
-def _fail(message: object, status: int) -> NoReturn:
-    tell("error", message)
-    sys.exit(status)
-
-
-def main(arguments: list[str] | None = None) -> None:
-    """Run one command. Always ends in `SystemExit`."""
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command in this process, and return its exit status."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: tell("warning", message)
         try:
             app(arguments, prog_name="qmal")
+        except SystemExit as stop:
+            return int(stop.code or 0)
         except UsageError as error:
-            _fail(error, 2)
+            return _fail(error, WRONG_CALL)
         except QmalError as error:
-            _fail(error, 1)
+            return _fail(error)
         except OSError as error:
-            _fail(f"{error.filename}: {error.strerror}." if error.filename else error, 1)
+            return _fail(f"{error.filename}: {error.strerror}." if error.filename else error)
         except MemoryError as error:
-            _fail(f"out of memory. {error}", 1)
+            return _fail(f"out of memory. {error}")
+    return 0
+
+
+def _fail(message: object, status: int = FAILED) -> int:
+    tell("error", message)
+    return status
+
+
+def main() -> NoReturn:
+    """The `qmal` program: `run`, with the settings that belong to a whole process."""
+    # Python would hear Ctrl-C only between compiled calls, and then wait for every thread to finish its fit.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    # The libraries' imports make 300,000 lasting objects. Searching those for garbage took a quarter of a short run.
+    gc.set_threshold(100_000)
+    status = run()
+    gc.freeze()
+    if status == INTERRUPTED and os.name == "posix":
+        signal.raise_signal(signal.SIGINT)  # A shell stops its own loop only if the signal ended the command.
+    if status:
+        # Output that a closed pipe or a full disk refused is still in the buffer, and Python would try it again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)

@@ -8,8 +8,8 @@ from qmal.cli.console import JsonFlag
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import SeedOption
 from qmal.cli.result_options import (
-    MODELS_HELP,
     GridOption,
+    ModelsOption,
     OutOption,
     SchedulerOption,
     SeedsOption,
@@ -27,11 +27,13 @@ from qmal.progress import progress_bars
 def compare(
     data: DataArgument,
     *,
-    models: Annotated[str, typer.Option(metavar="A,B", help=MODELS_HELP)] = ",".join(DEFAULT_MODELS),
+    models: ModelsOption = None,
     settings: GridOption = None,
     seeds: SeedsOption = 3,
     seed: SeedOption = 0,
-    controls: Annotated[bool, typer.Option(help="Also train the twins and the baselines, for a verdict.")] = True,
+    controls: Annotated[
+        bool, typer.Option(help="Whether to train the twins and the baselines too. The verdict needs them.")
+    ] = True,
     malware_share: ShareOption = 0.01,
     out: OutOption = None,
     scheduler: SchedulerOption = None,
@@ -39,13 +41,21 @@ def compare(
     task: Task,
     test: str | None,
 ) -> None:
-    """Train models on one part of DATA, score them on the other, and say whether the quantum part helped."""
+    """Train and test models, and say if the quantum part helped.
+
+    It trains on one part of DATA and scores the other. With --out each run is saved as it ends, and the same command
+    resumes.
+
+    $ qmal compare demo --out study/
+    $ qmal compare table.csv --models qmlp,svm --set n_qubits=8,16 --seeds 2
+    """
     from qmal.data import read_split
     from qmal.evaluate.comparison import compare_entries, seed_range
     from qmal.evaluate.lineup import line_up
     from qmal.evaluate.runs import open_runner
 
-    entries, seed_list = line_up(models, parse_grid(settings), controls=controls), seed_range(seed, seeds)
+    entries = line_up(",".join(models or DEFAULT_MODELS), parse_grid(settings), controls=controls)
+    seed_list = seed_range(seed, seeds)
     prepare(out, [data, test])
     with progress_bars(), open_runner(out, scheduler) as runner:
         result = compare_entries(read_split(data, task, test), entries, seed_list, runner, malware_share)

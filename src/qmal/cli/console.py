@@ -1,6 +1,11 @@
 """What every command shares: results on standard output, messages and progress on standard error."""
 
+import json
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +15,32 @@ from qmal.text import printable
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
+def show(text: str, end: str = "\n") -> None:
+    """Print a result now, so that a closed pipe or a full disk is heard while the command can still say so."""
+    print(text, end=end, flush=True)
+
+
+def show_json(value: object) -> None:
+    show(json.dumps(value, indent=2))
+
+
+def show_written(path: Path, contents: str = "") -> None:
+    """Say what was written, unless it went to a pipe or a device, whose reader expects nothing else."""
+    if path.is_file():
+        show(printable(f"Wrote {path}: {contents}." if contents else f"Wrote {path}"))
+
+
 def tell(kind: str, message: object) -> None:
     """Print one `note`, `warning` or `error` line to standard error."""
     print(f"{kind}: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def stopping_gently() -> Iterator[None]:
+    """Let a block that writes files keep its rows and remove its drafts. Elsewhere a signal ends qmal at once."""
+    stops = (getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name))
+    with ExitStack() as restore:
+        for stop in stops:
+            if signal.getsignal(stop) == signal.SIG_DFL:  # Not one that `nohup` ignores.
+                restore.callback(signal.signal, stop, signal.signal(stop, signal.default_int_handler))
+        yield

@@ -7,10 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
-from qmal.data.task import Task
+from qmal.cli.completion import data_names, one_of
+from qmal.data.task import SPLIT_RULES, Task
 
 DataArgument = Annotated[
-    str, typer.Argument(metavar="DATA", help="A file, a folder or a data set's name (see `qmal data list`).")
+    str,
+    typer.Argument(metavar="DATA", help="A file, a folder or a name from `qmal data list`.", autocompletion=data_names),
 ]
 
 _OPTIONS: dict[str, tuple[Any, str, str]] = {
@@ -26,21 +28,14 @@ _OPTIONS: dict[str, tuple[Any, str, str]] = {
     "test_until": (str, "PERIOD", "The last year, month or day to test on."),
     "top_classes": (int, "N", "Tell the N commonest training classes apart, and leave out the rest."),
 }
+_OFFERS = {"test": data_names, "split": one_of(*SPLIT_RULES)}
+GROUP = "DATA options"
 
 
 def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's `task: Task` parameter by the DATA options, and `test`, if it has one, by --test."""
     own = inspect.signature(command, eval_str=True).parameters
-    options = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)],
-        )
-        for name, (kind, metavar, text) in _OPTIONS.items()
-        if name != "test" or name in own
-    ]
+    options = [_parameter(name) for name in _OPTIONS if name != "test" or name in own]
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -51,3 +46,11 @@ def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    kind, metavar, text = _OPTIONS[name]
+    flag = f"--{name.replace('_', '-')}"
+    option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=GROUP, autocompletion=_OFFERS.get(name))
+    annotation: Any = Annotated[kind | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -19,7 +19,12 @@ def evaluate(
     as_json: JsonFlag = False,
     task: Task,
 ) -> None:
-    """Score a model on all of a file, or on a named set's test part. Rows unseen in training are scored apart."""
+    """Measure a saved model on labelled rows.
+
+    It uses all of a file, or a named set's test part. Rows that training did not see are also scored apart.
+
+    $ qmal evaluate m.qmal later.csv --out checked/
+    """
     from qmal.evaluate import scoring
     from qmal.models.file import load
 

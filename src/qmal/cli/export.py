@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from qmal.cli.console import show
 from qmal.cli.model_options import ModelArgument
 from qmal.text import printable
 
@@ -16,9 +17,14 @@ def export(
         Path | None, typer.Option(metavar="DIR", help="The folder to write. By default NAME-export, beside MODEL.")
     ] = None,
 ) -> None:
-    """Write the trained circuit as OpenQASM 3, and as JSON the preprocessing and the head that go with it."""
+    """Write a trained circuit as OpenQASM 3.
+
+    The preprocessing and the head that go with it are written beside it, as JSON.
+
+    $ qmal export m.qmal
+    """
     from qmal.models.export import export_model
     from qmal.models.file import load
 
     for path in export_model(load(model), out or model.with_name(f"{model.stem}-export")):
-        print(printable(path))
+        show(printable(path))

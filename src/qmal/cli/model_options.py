@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from qmal.cli.console import show, show_json
 from qmal.data.task import Task
 from qmal.errors import UsageError
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `qmal train`.")]
 FprOption = Annotated[
     float | None,
-    typer.Option(metavar="RATE", help="Flag malware at this false-alarm rate, such as 0.01, and not when likelier."),
+    typer.Option(metavar="RATE", help="Flag malware at this false-alarm rate, such as 0.01."),
 ]
 SeedOption = Annotated[int, typer.Option(min=0, metavar="N", help="The seed. It never changes the split.")]
 
@@ -49,6 +50,23 @@ def parse_setting(text: str) -> tuple[str, Any]:
         return key.replace("-", "_"), ast.literal_eval(literal)
     except (ValueError, TypeError, SyntaxError):
         return key.replace("-", "_"), value
+
+
+def is_model_file(path: Path) -> bool:
+    import zipfile
+
+    if path.suffix.lower() == ".qmal":
+        return True
+    return path.is_file() and zipfile.is_zipfile(path) and zipfile.Path(path, "manifest.json").exists()
+
+
+def show_model(model: "Classifier", as_json: bool) -> None:
+    from qmal.report.model_summary import model_summary, model_text
+
+    if as_json:
+        show_json(model_summary(model))
+    else:
+        show(model_text(model))
 
 
 def read_for(model: "Classifier", data: str, task: Task, *, labelled: bool) -> "Dataset":

@@ -4,14 +4,19 @@ from typing import Annotated
 
 import typer
 
+from qmal.cli.completion import one_of
 from qmal.cli.console import JsonFlag
 from qmal.cli.model_options import SeedOption
 from qmal.cli.result_options import OutOption, SchedulerOption, SeedsOption, deliver, prepare
 from qmal.progress import progress_bars
 
+_PAPERS = "qmlp-qcnn", "ensemble", "noise"
+
 
 def reproduce(
-    paper: Annotated[str, typer.Argument(metavar="PAPER", help="qmlp-qcnn, ensemble or noise.")],
+    paper: Annotated[
+        str, typer.Argument(metavar="PAPER", help=f"One of {', '.join(_PAPERS)}.", autocompletion=one_of(*_PAPERS))
+    ],
     *,
     seeds: SeedsOption = 3,
     seed: SeedOption = 0,
@@ -19,7 +24,12 @@ def reproduce(
     scheduler: SchedulerOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run a paper's experiment on the data that is present, and set our figures beside the published ones."""
+    """Run a paper's experiment, beside its published figures.
+
+    It uses the data sets that are present, and says what to fetch for the rest.
+
+    $ qmal reproduce noise --seeds 1 --out paper/
+    """
     from qmal.evaluate.reproduction import papers
 
     prepare(out)

@@ -6,17 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from qmal.cli.console import tell
+from qmal.cli.completion import model_names
+from qmal.cli.console import show, show_written, stopping_gently, tell
 from qmal.cli.model_options import parse_setting
-from qmal.models.presets import PRESETS
+from qmal.models.presets import DEFAULT_MODELS, PRESETS
 
 if TYPE_CHECKING:
     from qmal.evaluate.result import Document
 
-MODELS_HELP = f"The models to train: .qasm files, or {', '.join(PRESETS)}."
+_MODELS_HELP = f"The models to train: .qasm files, or {', '.join(PRESETS)}. Default: {','.join(DEFAULT_MODELS)}."
 SEEDS_HELP = "How many times to train each model."
 SHARE_HELP = "The share of malware at which to state the alarms' precision."
 
+ModelsOption = Annotated[
+    list[str] | None, typer.Option("--models", "--model", metavar="A,B", help=_MODELS_HELP, autocompletion=model_names)
+]
 OutOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write report.html, results.json and the tables there.")
 ]
@@ -43,7 +47,7 @@ def parse_grid(texts: list[str] | None) -> dict[str, list[Any]]:
 
 def prepare(out: Path | None, inputs: Iterable[Any] = ()) -> None:
     from qmal.data.named.catalog import find_named
-    from qmal.report.output import prepare_folder
+    from qmal.report.folder import prepare_folder
 
     if out:
         prepare_folder(out, [given for given in inputs if given and not find_named(given)])
@@ -51,11 +55,16 @@ def prepare(out: Path | None, inputs: Iterable[Any] = ()) -> None:
 
 def deliver(document: "Document", out: Path | None, as_json: bool, failure: str | None = None) -> None:
     """Store and print the document. With a `failure`, then end in status 1."""
-    from qmal.report.output import document_text, write_report
+    from qmal.report.folder import write_report
+    from qmal.report.output import document_text
 
     if out:
-        write_report(document, out)
-    print(document.model_dump_json(indent=2) if as_json else document_text(document))
+        with stopping_gently():
+            write_report(document, out)
+    show(document.model_dump_json(indent=2) if as_json else document_text(document))
+    if out and not as_json:
+        show("")
+        show_written(out / "report.html")
     if failure:
         tell("error", failure)
         raise typer.Exit(1)

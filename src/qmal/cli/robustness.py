@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from qmal.cli.completion import one_of
 from qmal.cli.console import JsonFlag
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import ModelArgument, SeedOption, parse_noise, read_for
@@ -13,9 +14,16 @@ from qmal.data.task import Task
 from qmal.errors import UsageError
 from qmal.progress import progress_bars
 
+_PARTS_HELP = "Of random, worst-case and hardware. By default all that apply."
+_FEATURES = "Altered features"
 
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
+
+def _features(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=_FEATURES)
+
+
+def _hardware(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Quantum hardware")
 
 
 @with_data_options
@@ -24,26 +32,39 @@ def robustness(
     data: DataArgument,
     *,
     parts: Annotated[
-        str | None, _option("LIST", "Of random, worst-case and hardware. By default all that apply.")
+        str | None,
+        typer.Option(metavar="LIST", help=_PARTS_HELP, autocompletion=one_of("random", "worst-case", "hardware")),
     ] = None,
-    strengths: Annotated[str | None, _option("LIST", "Shares of each column's spread, such as 0.01,0.1.")] = None,
-    add_only: Annotated[bool, typer.Option("--add-only", help="Cells may only grow, as API features can.")] = False,
-    bounds: Annotated[str | None, _option("LIST", "The bounds of the integer noise, such as -1:1,0:5.")] = None,
-    share: Annotated[float | None, _option("SHARE", "The share of rows that get the integer noise.")] = None,
-    steps: Annotated[int | None, _option("N", "PGD's steps.")] = None,
-    queries: Annotated[int | None, _option("N", "The query search's tries at each row and strength.")] = None,
-    gate_errors: Annotated[str | None, _option("LIST", "Depolarizing rates after a CNOT, such as 0.001,0.01.")] = None,
-    one_qubit: Annotated[float | None, _option("SHARE", "One-qubit errors as a share of those; 0.1.")] = None,
-    readout_errors: Annotated[str | None, _option("LIST", "Rates at which a measured bit flips.")] = None,
-    shots: Annotated[str | None, _option("LIST", "Numbers of shots, such as 100,1000.")] = None,
-    noise: Annotated[str | None, _option("RATES", "A whole device, such as depolarizing=0.01,readout=0.02.")] = None,
-    max_rows: Annotated[int | None, _option("N", "Score a random sample of at most this many rows.")] = None,
+    strengths: Annotated[str | None, _features("LIST", "Shares of each column's spread, such as 0.01,0.1.")] = None,
+    add_only: Annotated[
+        bool, typer.Option("--add-only", help="Cells may only grow, as API features can.", rich_help_panel=_FEATURES)
+    ] = False,
+    bounds: Annotated[str | None, _features("LIST", "The bounds of the integer noise, such as -1:1,0:5.")] = None,
+    share: Annotated[float | None, _features("SHARE", "The share of rows that get the integer noise.")] = None,
+    steps: Annotated[int | None, _features("N", "The steps of the gradient attack, PGD.")] = None,
+    queries: Annotated[int | None, _features("N", "The query search's tries at each row and strength.")] = None,
+    gate_errors: Annotated[
+        str | None, _hardware("LIST", "Depolarizing rates after a CNOT, such as 0.001,0.01.")
+    ] = None,
+    one_qubit: Annotated[float | None, _hardware("SHARE", "One-qubit errors as a share of the gate errors.")] = None,
+    readout_errors: Annotated[str | None, _hardware("LIST", "Rates at which a measured bit flips.")] = None,
+    shots: Annotated[str | None, _hardware("LIST", "Numbers of shots, such as 100,1000.")] = None,
+    noise: Annotated[str | None, _hardware("RATES", "A whole device, such as depolarizing=0.01,readout=0.02.")] = None,
+    max_rows: Annotated[
+        int | None, typer.Option(metavar="N", help="Score a random sample of at most this many rows.")
+    ] = None,
     seed: SeedOption = 0,
     out: OutOption = None,
     as_json: JsonFlag = False,
     task: Task,
 ) -> None:
-    """Score a model under random noise, worst-case changes to its features, and a quantum device's errors."""
+    """Measure a saved model under noise and attack.
+
+    It tries random noise, worst-case changes to the features, and a quantum device's errors. It alters no executable.
+
+    $ qmal robustness m.qmal later.csv --max-rows 200 --strengths 0.01,0.1
+    $ qmal robustness m.qmal later.csv --parts hardware --noise depolarizing=0.01,readout=0.02
+    """
     from qmal.evaluate.robustness.options import Options
     from qmal.evaluate.robustness.study import Study
     from qmal.models.file import load

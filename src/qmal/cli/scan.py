@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qmal import progress
-from qmal.cli.console import tell
-from qmal.cli.extract import DamagedFlag, PathsArgument, TimeLimit, stopping_as_on_ctrl_c
+from qmal.cli.completion import one_of
+from qmal.cli.console import show, show_written, stopping_gently, tell
+from qmal.cli.file_options import DamagedFlag, PathsArgument, TimeLimit
 from qmal.cli.model_options import FprOption, ModelArgument
 from qmal.data.task import Label
 from qmal.errors import UsageError
@@ -30,48 +31,53 @@ def scan(
     fpr: FprOption = None,
     fail_on: Annotated[
         list[str] | None,
-        typer.Option(metavar="WHAT", help="Exit with status 3 if a file is malware, unscored, or of this class."),
+        typer.Option(
+            metavar="WHAT",
+            help="Exit with status 3 if a file is malware, unscored, or of this class.",
+            autocompletion=one_of("malware", "unscored"),
+        ),
     ] = None,
     damaged: DamagedFlag = False,
     time_limit: TimeLimit = 60,
 ) -> None:
-    """Give each Windows executable a verdict, or the reason why it has none."""
+    """Give each Windows executable a verdict.
+
+    A file without one gets the reason. It prints a table on a terminal, and CSV elsewhere.
+
+    $ qmal scan files.qmal incoming/
+    $ qmal scan files.qmal incoming/ --out verdicts.csv
+    """
     from qmal.evaluate.verdicts import Scanner
     from qmal.models.file import load
     from qmal.report import scanning, verdicts
+    from qmal.report.rows import tally
 
-    layout = scanning.layout_of(out, as_json) if out else verdicts.JSON_LINES if as_json else verdicts.CSV
+    layout = verdicts.layout_of(out, as_json)
     files = scanning.files_to_scan(paths, out, [model])
     estimator = load(model)
     scanner = Scanner(estimator, fpr)
     failing = _failing(fail_on or [], estimator)
     if as_table := not out and not as_json and sys.stdout.isatty():
-        layout = verdicts.table(files, estimator.classes_)
+        layout = verdicts.table(estimator.classes_)
     for note in estimator.notes_:
         tell("note", note)
 
     batches = scanner.batches(files, damaged=damaged, time_limit=time_limit)
     batches = scanning.saving(batches, out, layout) if out else batches
     counts: Counter[Label | None] = Counter()
-    with stopping_as_on_ctrl_c(), progress.progress_bars(), closing(batches):
+    with stopping_gently(), progress.progress_bars(), closing(batches):
         for batch in batches:
             if not out:
                 with progress.hidden(erase=True):
-                    print(("" if counts else layout.header) + layout.rows(batch), end="", flush=True)
+                    show(("" if counts else layout.header) + layout.rows(batch), end="")
             counts.update(verdict.prediction for verdict in batch)
 
-    parts = [f"{count:,} {'without a verdict' if label is None else _named(label)}" for label, count in counts.items()]
-    summary = printable(", ".join(parts) or "no files")
-    if out and out.is_file():
-        print(f"Wrote {printable(out)}: {summary}.")
+    if out:
+        show_written(out, tally(counts))
     elif as_table:
-        print(f"\n{summary}.")
+        show(f"\n{printable(tally(counts))}.")
     if failing.intersection(counts):
         raise typer.Exit(MATCHED)
-
-
-def _named(label: Label) -> str:
-    return label if isinstance(label, str) else f"of class {label}"
 
 
 def _failing(entries: list[str], model: "Classifier") -> set[Label | None]:

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from qmal.cli.completion import data_names
 from qmal.cli.console import JsonFlag
-from qmal.cli.result_options import MODELS_HELP, SEEDS_HELP, GridOption, SchedulerOption, deliver, parse_grid, prepare
+from qmal.cli.result_options import SEEDS_HELP, GridOption, ModelsOption, SchedulerOption, deliver, parse_grid, prepare
 from qmal.errors import UsageError
 from qmal.progress import progress_bars
 
@@ -15,21 +16,29 @@ def study(
     plan: Annotated[Path | None, typer.Argument(metavar="[PLAN]", help="A TOML file. Options override it.")] = None,
     *,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the runs are saved and the report is written.")],
-    data: Annotated[list[str] | None, typer.Option("--data", metavar="DATA", help="A data set. Repeat it.")] = None,
-    models: Annotated[str | None, typer.Option(metavar="A,B", help=MODELS_HELP)] = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option("--data", metavar="DATA", help="A data set. Repeat it.", autocompletion=data_names),
+    ] = None,
+    models: ModelsOption = None,
     settings: GridOption = None,
     seeds: Annotated[int | None, typer.Option(min=1, metavar="N", help=SEEDS_HELP)] = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="The first seed.")] = None,
-    controls: Annotated[bool | None, typer.Option(help="Also train the twins and the baselines.")] = None,
+    controls: Annotated[bool | None, typer.Option(help="Whether to train the twins and the baselines too.")] = None,
     scheduler: SchedulerOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compare models on several data sets and under several settings. The same command resumes."""
+    """Compare models on several data sets and settings.
+
+    Each run is saved as it ends, and the same command resumes.
+
+    $ qmal study --data demo --data table.csv --models qcnn --seeds 2 --out grid/
+    """
     from qmal.evaluate import study as studies
 
-    given = {"data": data, "models": models, "seeds": seeds, "seed": seed, "controls": controls}
+    given = {"data": data, "models": models and ",".join(models), "seeds": seeds, "seed": seed, "controls": controls}
     arguments: dict[str, Any] = studies.read_plan(plan) if plan else {}
-    arguments |= {key: value for key, value in given.items() if value is not None}
+    arguments |= {key: value for key, value in given.items() if value not in (None, [])}
     arguments["settings"] = arguments.get("settings", {}) | parse_grid(settings)
     if not arguments.get("data"):
         raise UsageError("a study needs data. Pass --data, or a plan that lists some.")

@@ -1,16 +1,16 @@
 """`qmal train`: one model, to a file."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from qmal.cli.console import JsonFlag, tell
+from qmal.cli.completion import model_names
+from qmal.cli.console import JsonFlag, show_written, stopping_gently, tell
 from qmal.cli.data_options import DataArgument, with_data_options
-from qmal.cli.model_options import SeedOption, parse_setting
+from qmal.cli.model_options import SeedOption, is_model_file, parse_setting, show_model
 from qmal.data.task import Task
-from qmal.files import check_writable
+from qmal.errors import QmalError
 from qmal.models.presets import PRESETS, make_model
 from qmal.progress import progress_bars
 
@@ -20,7 +20,9 @@ def train(
     data: DataArgument,
     *,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The model file to write.")],
-    model: Annotated[str, typer.Option(metavar="NAME", help=f"A .qasm file, or {', '.join(PRESETS)}.")] = "qmlp",
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help=f"A .qasm file, or {', '.join(PRESETS)}.", autocompletion=model_names)
+    ] = "qmlp",
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as epochs=5.")
     ] = None,
@@ -28,17 +30,28 @@ def train(
     as_json: JsonFlag = False,
     task: Task,
 ) -> None:
-    """Train one model on all of a file, or on a named set's training part."""
+    """Train one model and save it.
+
+    It uses all of a file, or a named set's training part.
+
+    $ qmal train table.csv --out m.qmal
+    $ qmal train demo --model qcnn --set epochs=5 --top-classes 4 --out families.qmal
+    """
     from qmal.data.reading import files_of, read_training
+    from qmal.files import check_writable
     from qmal.models.file import save
-    from qmal.report.model_summary import model_summary, model_text
 
     check_writable(out, inputs=[model, *files_of(data)])
+    if out.is_file() and out.stat().st_size and not is_model_file(out):
+        raise QmalError(f"cannot write {out}: it is not a model file, and would be lost. Name another, such as m.qmal.")
     estimator = make_model(model, **{"random_state": seed, **dict(map(parse_setting, settings or []))})
     with progress_bars():
         rows = read_training(data, task)
         for note in rows.notes:
             tell("note", note)
         estimator.fit_data(rows)
-    save(estimator, out)
-    print(json.dumps(model_summary(estimator), indent=2) if as_json else model_text(estimator))
+    with stopping_gently():
+        save(estimator, out)
+    show_model(estimator, as_json)
+    if not as_json:
+        show_written(out)

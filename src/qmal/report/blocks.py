@@ -1,7 +1,7 @@
 """What a report is made of. Each kind of document is laid out once in these, and each format renders them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from qmal.evaluate.result import Finding, Spread
@@ -50,6 +50,15 @@ class Table:
     caption: str = ""
     brief: bool = False
     """Whether the terminal shows it too."""
+
+    def is_numeric(self, column: int) -> bool:
+        return any(isinstance(row[column], Number) for row in self.rows)
+
+    def filled(self) -> "Table":
+        """Leave out the columns that are empty in every row."""
+        kept = [column for column in range(len(self.header)) if any(row[column] is not None for row in self.rows)]
+        rows = [[row[column] for column in kept] for row in self.rows]
+        return replace(self, header=[self.header[column] for column in kept], rows=rows)
 
 
 class Bar(NamedTuple):
@@ -123,7 +132,3 @@ class Page:
 
 def cell_text(cell: Cell) -> str:
     return "-" if cell is None else str(cell)
-
-
-def some_ticks(ticks: Sequence[tuple[float, str]], most: int = 5) -> Sequence[tuple[float, str]]:
-    return ticks[:: -(-len(ticks) // most) or 1]

@@ -1,32 +1,15 @@
-"""The layout of a comparison, an evaluation and a study."""
+"""The layout of a comparison or an evaluation."""
 
 import json
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from statistics import fmean
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
-import numpy as np
+from qmal.evaluate.result import Difference, Finding, ModelResult, Result, Spread
+from qmal.report.blocks import Bar, Bars, Block, Cell, Confusion, Listing, Number, Page, Section, Table
+from qmal.report.circuits import circuit_blocks
+from qmal.report.curves import curve_blocks
 
-from qmal.evaluate.result import Difference, Finding, ModelResult, Result, Run, Spread
-from qmal.evaluate.study import Study
-from qmal.report.blocks import (
-    Bar,
-    Bars,
-    Block,
-    Cell,
-    Confusion,
-    Line,
-    Lines,
-    Listing,
-    Number,
-    Page,
-    Section,
-    Table,
-    some_ticks,
-)
-
+TRAINING_SCORE = "TRAINING SCORE, not a result: every test row equals a training row"
 HEADINGS = MappingProxyType(
     {
         "accuracy": "accuracy",
@@ -38,8 +21,6 @@ HEADINGS = MappingProxyType(
         "roc_auc": "ROC-AUC",
     }
 )
-_RESOURCES = "qubits", "circuit weights", "depth", "two-qubit gates"
-_WEIGHTS = "encoder weights", "layer weights", "head weights"
 
 
 def result_page(result: Result) -> Page:
@@ -49,11 +30,11 @@ def result_page(result: Result) -> Page:
         lead.append(f"Flagged above {result.threshold:.6g}, for a false-alarm rate of {result.fpr_target:g}")
     alerts = [f"FAILED: {each.model}, seed {each.seed}: {each.error}" for each in result.failures]
     if result.n_seen_rows == result.n_test_rows:
-        alerts.append("TRAINING SCORE, not a result: every test row equals a training row")
+        alerts.append(TRAINING_SCORE)
     sections = {
         "Verdict": _verdict(result),
         "Scores": _scores(result),
-        "Curves": _curves(result),
+        "Curves": curve_blocks(result),
         "Classes": _classes(result),
         "Circuits": circuit_blocks(result),
         "Settings": _settings(result),
@@ -67,44 +48,12 @@ def result_page(result: Result) -> Page:
     )
 
 
-def study_page(study: Study) -> Page:
-    rows: list[list[Cell]] = [
-        [name, finding.model, Number.of(result[finding.model].summary["f1"]), finding.headline]
-        for name, result in study.results.items()
-        for finding in result.verdict
-    ]
-    caption = "The verdicts are corrected for all comparisons on all data sets."
-    return Page(
-        title="Study",
-        lead=[f"Data sets: {', '.join([*study.results, *study.failures])}"],
-        alerts=[f"FAILED: {name}: {error}" for name, error in study.failures.items()],
-        sections=[Section("Verdicts", [Table("Overview", ["data", "model", "F1", "verdict"], rows, caption, True)])]
-        * bool(rows),
-        parts=[replace(result_page(own), title=titled(name, own.synthetic)) for name, own in study.results.items()],
-    )
-
-
 def notes_of(result: Result) -> list[str]:
     return [*result.notes, *(f"{model.name}: {note}" for model in result.models for note in model.notes)]
 
 
 def titled(name: str, synthetic: bool) -> str:
     return name + " (trained or tested on synthetic data)" * synthetic
-
-
-def circuit_blocks(result: Result, *, brief: bool = False) -> Iterator[Block]:
-    rows: list[list[Cell]] = []
-    for model in result.models:
-        facts = model.structure
-        # An ensemble's facts start with each member's name.
-        for member in [key.removesuffix("qubits") for key in facts if key.split()[-1] == "qubits"] or [""]:
-            counts = [facts.get(member + key) for key in (*_RESOURCES, *_WEIGHTS)]
-            if member + "qubits" in facts or "layer weights" in facts:
-                cells = (None if count is None else Number(count, style=",.0f") for count in counts)
-                rows.append([f"{model.name} {member}".strip(), *cells])
-    if rows:
-        yield _filled(Table("Resources", ["model", *_RESOURCES, *_WEIGHTS], rows, brief=brief))
-    yield from (Listing(model.name, model.drawing, brief) for model in result.models if model.drawing)
 
 
 def _verdict(result: Result) -> Iterator[Block]:
@@ -191,39 +140,7 @@ def _metrics(
         return Number(spread.mean, style=".3f") if spread and key.endswith("seconds") else Number.of(spread)
 
     rows = [[name, *(cell(key, summary[key]) for key in headings)] for name, summary in summaries.items()]
-    return _filled(Table(title, ["model", *headings.values()], rows, caption, brief=True))
-
-
-def _filled(table: Table) -> Table:
-    kept = [number for number in range(len(table.header)) if any(row[number] is not None for row in table.rows)]
-    header, *rows = ([row[number] for number in kept] for row in (table.header, *table.rows))
-    return replace(table, header=[str(cell) for cell in header], rows=rows)
-
-
-def _curves(result: Result) -> Iterator[Block]:
-    if lines := _lines(result, lambda run: [(math.log10(rate), 100 * share) for rate, share in run.roc]):
-        ticks = [(power, f"{100 * 10.0**power:g}%") for power in range(-4, 1)]
-        against = "Malware against benign rows" if result.benign is not None else "Each class against the rest"
-        yield Lines("ROC", "false-alarm rate", "detected (%)", lines, ticks, f"{against}; the mean over the seeds.")
-    periods = [(float(np.datetime64(name).astype(int)), name) for name in result.models[0].runs[0].periods]
-    if lines := _lines(result, lambda run: [(x, 100 * run.periods[name]) for x, name in periods]):
-        yield Lines("Drift", "period", "macro F1 (%)", lines, some_ticks(periods, 4), "The test rows of each period.")
-    if lines := _lines(result, lambda run: list(enumerate(run.losses, 1))):
-        epochs = [(epoch, str(epoch)) for epoch in range(1, 1 + max(len(line.points) for line in lines))]
-        yield Lines("Learning curves", "epoch", "training loss", lines, some_ticks(epochs), "The mean over the seeds.")
-
-
-def _lines(result: Result, points_of: Callable[[Run], Sequence[tuple[float, float]]]) -> list[Line]:
-    """A control takes its model's colour. `majority` would only squeeze the others together."""
-    lines, colour, dashes = [], -1, 0
-    for model in result.models:
-        if model.name == "majority" and len(result.models) > 1:
-            continue
-        colour, dashes = (colour, dashes + 1) if model.role == "control" else (colour + 1, 0)
-        steps = zip(*map(points_of, model.runs), strict=False)  # Early stopping ends some runs sooner.
-        if len(points := [(step[0][0], fmean(y for _, y in step)) for step in steps]) > 1:
-            lines.append(Line(model.name, points, colour, dashes))
-    return lines
+    return Table(title, ["model", *headings.values()], rows, caption, brief=True).filled()
 
 
 def _classes(result: Result) -> Iterator[Block]:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from qmal.report.blocks import Bars, Lines, Number, Page
-from qmal.report.tables import numeric_columns
 from qmal.text import printable
 
 
@@ -41,8 +40,13 @@ def page_html(page: Page, versions: Mapping[str, str]) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    helpers = {"kind": _kind, "reach": _reach, "bar_axis": _bar_axis, "line_axes": _line_axes}
-    templates.globals |= helpers | {"numeric_columns": numeric_columns, "doubt_widths": _doubt_widths}
+    templates.globals |= {
+        "kind": _kind,
+        "reach": _reach,
+        "bar_axis": _bar_axis,
+        "line_axes": _line_axes,
+        "doubt_widths": _doubt_widths,
+    }
     return templates.get_template("page.html").render(page=page, versions=versions)
 
 

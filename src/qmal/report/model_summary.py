@@ -5,7 +5,7 @@ from typing import Any
 from qmal.models.classifier import Classifier
 from qmal.models.document import setting_to_json
 from qmal.models.presets import nearest_preset
-from qmal.text import printable
+from qmal.text import aligned
 
 _MOST_LISTED = 12
 
@@ -56,8 +56,7 @@ def model_text(model: Classifier) -> str:
     lines += [(key, f"{value:,}" if isinstance(value, int) else value) for key, value in facts["structure"].items()]
     lines += [("note", "It was trained on synthetic data, and says nothing about real malware.")] * facts["synthetic"]
     lines += [("note", note) for note in facts["notes"]]
-    width = max(len(heading) for heading, _ in lines)
-    return "\n".join(f"{heading:<{width}}  {printable(text)}" for heading, text in lines)
+    return "\n".join(aligned(lines))
 
 
 def _listed(items: list[Any]) -> str:

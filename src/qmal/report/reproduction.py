@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from qmal.evaluate.reproduction import records
 from qmal.report.blocks import Bar, Bars, Block, Cell, Number, Page, Section, Table
-from qmal.report.comparison import HEADINGS, circuit_blocks, notes_of
+from qmal.report.circuits import circuit_blocks
+from qmal.report.comparison import HEADINGS, notes_of
 
 _CHARTED = "accuracy", "precision", "recall", "f1"
 _TUNED = "C", "gamma", "loss", "optimizer", "k", "w"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from qmal.evaluate.robustness.records import Curve, Point, Robustness, Setting
 from qmal.report.blocks import Bar, Bars, Cell, Number, Page, Section, Table
-from qmal.report.comparison import HEADINGS, titled
+from qmal.report.comparison import HEADINGS, TRAINING_SCORE, titled
 
 _KINDS = {"random": "Random noise", "worst-case": "Worst case", "hardware": "Quantum hardware"}
 _METRICS = "accuracy", "precision", "recall", "f1", "fnr"
@@ -15,7 +15,7 @@ def robustness_page(result: Robustness) -> Page:
     lead = ["In percent, with 95% intervals over the rows. Precision, recall and F1 are means over the classes."]
     alerts = []
     if result.n_seen_rows == result.n_test_rows:
-        alerts.append("TRAINING SCORE, not a result: every test row equals a training row")
+        alerts.append(TRAINING_SCORE)
     else:
         seen = f"; {result.n_seen_rows:,} that equal a training row are left out" if result.n_seen_rows else ""
         lead.insert(0, f"{result.n_scored_rows:,} test rows unseen in training{seen}")

@@ -15,19 +15,17 @@ from qmal.evaluate.verdicts import Scanner, Verdict
 from qmal.features.extraction import partial_name
 from qmal.features.records import TIME_LIMIT
 from qmal.features.walk import Paths, existing, walk
-from qmal.files import StrPath, check_writable
+from qmal.files import StrPath, check_writable, user_path
 from qmal.models.classifier import Classifier
 from qmal.models.file import load
 from qmal.progress import progress_bars
-from qmal.report.verdicts import CSV, JSON_LINES, Layout
+from qmal.report.verdicts import Layout, layout_of
 from qmal.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Batches = Generator[list[Verdict], None, None]
-
-_LAYOUTS = {".csv": CSV, ".jsonl": JSON_LINES, ".json": JSON_LINES}
 
 
 def scan(
@@ -49,8 +47,8 @@ def scan(
     """
     import pandas as pd
 
-    target = None if out is None else Path(out)
-    layout = layout_of(target) if target else CSV
+    target = None if out is None else user_path(out)
+    layout = layout_of(target)
     if isinstance(model, str | os.PathLike):
         files = files_to_scan(paths, target, [model])
         model = load(model)
@@ -65,16 +63,6 @@ def scan(
     # As objects, or the class 1 would become 1.0 beside a file without a verdict.
     frame = pd.DataFrame(rows, columns=Verdict._fields, dtype=object)
     return frame.astype(dict.fromkeys(("path", "sha256", "status"), "str") | {"score": float, "threshold": float})
-
-
-def layout_of(out: Path, as_json: bool = False) -> Layout:
-    """Choose by the suffix. Asking for one also keeps a slip of the hand from overwriting a sample."""
-    if out.exists() and not out.is_file():  # A pipe or a device, such as /dev/stdout.
-        return JSON_LINES if as_json else CSV
-    layout = _LAYOUTS.get(out.suffix.lower())
-    if layout is None or (as_json and layout is CSV):
-        raise UsageError(f"out must end in {'.jsonl with --json' if as_json else '.csv or .jsonl'}, got {str(out)!r}.")
-    return layout
 
 
 def files_to_scan(paths: Paths, out: Path | None, also_read: Iterable[StrPath] = ()) -> list[str]:

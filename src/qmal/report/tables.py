@@ -1,11 +1,10 @@
 """A page's tables as CSV and LaTeX."""
 
-import csv
-import io
 from collections.abc import Iterator
 from dataclasses import replace
 
 from qmal.report.blocks import Cell, Number, Page, Table, cell_text
+from qmal.report.rows import csv_text
 from qmal.text import printable, spreadsheet_cell
 
 _LATEX = str.maketrans(
@@ -17,18 +16,16 @@ _LATEX = str.maketrans(
 
 def page_csv(page: Page) -> str:
     """One line for each cell of each table, with numbers unrounded."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["report", "section", "table", "line", "row", "column", "value", "std", "low", "high"])
+    lines: list[list[object]] = [["report", "section", "table", "line", "row", "column", "value", "std", "low", "high"]]
     for title, section, table in _tables(page):
         for line, (name, *cells) in enumerate(table.rows, 1):
             for heading, cell in zip(table.header[1:], cells, strict=True):
                 names = map(spreadsheet_cell, (title, section, table.title, line, name, heading))
                 if isinstance(cell, Number):
-                    writer.writerow([*names, *cell[:4]])
+                    lines.append([*names, cell.value, cell.std, cell.low, cell.high])
                 elif cell is not None:
-                    writer.writerow([*names, spreadsheet_cell(cell), None, None, None])
-    return text.getvalue()
+                    lines.append([*names, spreadsheet_cell(cell), None, None, None])
+    return csv_text(lines)
 
 
 def page_latex(page: Page) -> str:
@@ -38,15 +35,11 @@ def page_latex(page: Page) -> str:
 
 def _latex_table(table: Table) -> str:
     header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (table.header, *table.rows))
-    columns = "".join("r" if numeric else "l" for numeric in numeric_columns(table))
+    columns = "".join("r" if table.is_numeric(column) else "l" for column in range(len(table.header)))
     caption = _latex(f"{table.title}. {table.caption}".strip())
     lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
     lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
     return "\n".join(lines)
-
-
-def numeric_columns(table: Table) -> list[bool]:
-    return [any(isinstance(row[number], Number) for row in table.rows) for number in range(len(table.header))]
 
 
 def _latex(cell: Cell) -> str:

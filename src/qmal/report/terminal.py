@@ -1,44 +1,45 @@
 """A page as plain text: its sentences, and those of its tables that are marked brief."""
 
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from qmal.evaluate.result import Finding
-from qmal.report.blocks import Block, Number, Page, Table, cell_text
-from qmal.text import printable
-
-_WIDTH = 116
+from qmal.report.blocks import Block, Cell, Number, Page, Table, cell_text
+from qmal.text import aligned, printable, terminal_width, wrapped
 
 
 def page_text(page: Page) -> str:
-    lines = [page.title, *(line for text in page.lead for line in _wrapped(text)), *page.alerts]
+    lines = [line for text in (page.title, *page.lead, *page.alerts) for line in wrapped(text)]
     lines += [line for section in page.sections for block in section.blocks for line in _lines(block)]
-    lines += [""] * bool(page.notes) + [f"note: {note}" for note in page.notes]
-    return "\n\n\n".join(["\n".join(map(printable, lines)), *map(page_text, page.parts)])
+    if page.notes:
+        lines += ["", *(line for note in page.notes for line in wrapped(note, "note: "))]
+    return "\n\n\n".join(["\n".join(lines), *map(page_text, page.parts)])
 
 
 def _lines(block: Block) -> Iterator[str]:
     if isinstance(block, str):
-        yield from ["", *_wrapped(block)]
+        yield from ["", *wrapped(block)]
     elif isinstance(block, Finding):
-        yield from ["", f"Verdict on {block.model}: {block.headline}"]
-        yield from (f"  {line}" for sentence in block.sentences for line in _wrapped(sentence))
+        yield from ["", *wrapped(f"Verdict on {block.model}: {block.headline}")]
+        yield from (line for sentence in block.sentences for line in wrapped(sentence, "  - "))
     elif isinstance(block, Table) and block.brief:
-        rows = [
-            [f"{c.figure:>5} {c.doubt}".rstrip() if isinstance(c, Number) else c for c in row] for row in block.rows
-        ]
-        yield from ["", block.title, *_aligned([[printable(cell_text(c)) for c in r] for r in (block.header, *rows)])]
-        yield from _wrapped(block.caption)
+        yield from ["", *wrapped(block.title), *_table(block), *wrapped(block.caption)]
 
 
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(printable(text), _WIDTH, break_on_hyphens=False)
+def _table(table: Table) -> Iterator[str]:
+    """Columns of figures that do not fit the terminal go on below, beside the rows' names again."""
+    names, *columns = (_column(*cells) for cells in zip(table.header, *table.rows, strict=True))
+    parts: list[list[list[str]]] = [[names]]
+    for number, column in enumerate(columns, 1):
+        width = sum(max(map(len, each)) + 2 for each in [*parts[-1], column]) - 2
+        if width > terminal_width() and len(parts[-1]) > 1 and table.is_numeric(number):
+            parts.append([names])
+        parts[-1].append(column)
+    for number, part in enumerate(parts):
+        yield from [""] * bool(number) + aligned(zip(*part, strict=True))
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """A last column of sentences wraps under itself."""
-    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)][:-1]
-    for *cells, last in rows:
-        first, *rest = textwrap.wrap(last, max(_WIDTH - sum(widths), _WIDTH // 2), break_on_hyphens=False) or [""]
-        yield ("".join(map(str.ljust, cells, widths)) + first).rstrip()
-        yield from (" " * sum(widths) + line for line in rest)
+def _column(heading: str, *cells: Cell) -> list[str]:
+    """Figures end under each other, and their doubts start under each other."""
+    width = max((len(cell.figure) for cell in cells if isinstance(cell, Number)), default=0)
+    texts = (f"{c.figure:>{width}} {c.doubt}" if isinstance(c, Number) else cell_text(c).rjust(width) for c in cells)
+    return [printable(text).rstrip() for text in (heading, *texts)]

@@ -1,15 +1,13 @@
 """Verdicts as CSV, JSON Lines or a table, a batch at a time. File names stay text in all three."""
 
-import csv
-import io
 import json
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from qmal.evaluate.verdicts import Verdict
+from qmal.report.rows import csv_text, wants_json
 from qmal.text import printable, spreadsheet_cell
-
-_WIDEST_PATH, _HASH_DIGITS = 60, 12
 
 
 class Layout(NamedTuple):
@@ -18,10 +16,7 @@ class Layout(NamedTuple):
 
 
 def _csv_rows(verdicts: Sequence[Verdict]) -> str:
-    text = io.StringIO()
-    cells = ([spreadsheet_cell(cell) if isinstance(cell, str) else cell for cell in verdict] for verdict in verdicts)
-    csv.writer(text, lineterminator="\n").writerows(cells)
-    return text.getvalue()
+    return csv_text([spreadsheet_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in verdicts)
 
 
 def _json_rows(verdicts: Sequence[Verdict]) -> str:
@@ -33,20 +28,20 @@ CSV = Layout(",".join(Verdict._fields) + "\n", _csv_rows)
 JSON_LINES = Layout("", _json_rows)
 
 
-def table(files: Iterable[str], classes: Iterable[object]) -> Layout:
-    """Size the columns before the first verdict. The status, whose length is unknown, goes last."""
-    path_width = min(max(len(printable(path)) for path in ["path", *files]), _WIDEST_PATH)
-    class_width = max(len(printable(label)) for label in ["prediction", *classes])
-    line = f"{{:{path_width}}}  {{:{_HASH_DIGITS}}}  {{:{class_width}}}  {{:6}}  {{:9}}  {{}}\n".format
+def layout_of(out: Path | None, as_json: bool = False) -> Layout:
+    return JSON_LINES if (wants_json(out, as_json, ".jsonl", ".json") if out else as_json) else CSV
+
+
+def table(classes: Iterable[object]) -> Layout:
+    """The path goes last, so that the verdicts line up in any terminal and however long the names are."""
+    width = max(len(printable(label)) for label in ["prediction", *classes])
+
+    def line(prediction: object, score: str, path: str) -> str:
+        return f"{printable(prediction):{width}}  {score:6}  {printable(path)}\n"
 
     def row(verdict: Verdict) -> str:
-        return line(
-            printable(verdict.path),
-            (verdict.sha256 or "-")[:_HASH_DIGITS],
-            "-" if verdict.prediction is None else printable(verdict.prediction),
-            *("-" if number is None else f"{number:.4f}" for number in (verdict.score, verdict.threshold)),
-            printable(verdict.status),
-        )
+        if verdict.score is None:
+            return line("-", "-", f"{verdict.path}  ({verdict.status})")
+        return line(verdict.prediction, f"{verdict.score:.4f}", verdict.path)
 
-    header = line("path", "sha256", "prediction", "score", "threshold", "status")
-    return Layout(header, lambda verdicts: "".join(map(row, verdicts)))
+    return Layout(line("prediction", "score", "path"), lambda verdicts: "".join(map(row, verdicts)))

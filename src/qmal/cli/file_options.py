@@ -1,0 +1,11 @@
+"""What the commands that read executables share."""
+
+from typing import Annotated
+
+import typer
+
+PathsArgument = Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, or single files.")]
+DamagedFlag = Annotated[
+    bool, typer.Option("--damaged", help="Also read files that are cut short or have wiped signatures.")
+]
+TimeLimit = Annotated[float, typer.Option(metavar="SECONDS", help="The longest that one file may take.")]

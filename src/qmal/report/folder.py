@@ -1,0 +1,56 @@
+"""A report's folder: its files, and what may be replaced there."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from qmal.errors import QmalError
+from qmal.evaluate.provenance import digest
+from qmal.evaluate.result import Document
+from qmal.files import StrPath, atomic_write, check_writable, user_path
+from qmal.report.output import document_html, page_of
+from qmal.report.tables import page_csv, page_latex
+
+FILES = "results.json", "report.html", "tables.csv", "tables.tex"
+# What the start of each holds, if it is qmal's and so may be replaced.
+_MARKS = rb'"versions": {\s*"qmal"', rb"<title>qmal: ", rb"^report,section,table,line,", rb"^% Tables from qmal\."
+_START = 1024
+
+
+def prepare_folder(out: StrPath, inputs: Iterable[StrPath] = ()) -> None:
+    """Make the folder, and refuse now what would fail only after the work."""
+    folder, inputs = user_path(out), [user_path(given) for given in inputs]
+    if folder.is_file():
+        raise QmalError(f"cannot write into {out}: it is a file. Name a folder.")
+    if any(given.is_dir() and folder.resolve().is_relative_to(given.resolve()) for given in inputs):
+        raise QmalError(f"cannot write into {out}: this command reads that folder as data. Name another.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, mark in zip(FILES, _MARKS, strict=True):
+        check_writable(path := folder / name, inputs)
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(_START)
+            if start and not re.search(mark, start):
+                raise QmalError(f"cannot write {path}: it is not from a qmal report. Move it, or name another folder.")
+    if (folder / "reports").is_file():
+        raise QmalError(f"cannot write into {folder / 'reports'}: it is a file. Move it, or name another folder.")
+
+
+def write_report(document: Document, out: StrPath) -> Path:
+    """Write `results.json`, `report.html`, `tables.csv` and `tables.tex` into the folder `out`.
+
+    The next report replaces them, so each is also kept in a folder of its own under `out/reports`, which is returned.
+    """
+    from filelock import FileLock
+
+    page, stored = page_of(document), document.model_dump_json(indent=2) + "\n"
+    texts = stored, document_html(document), page_csv(page), page_latex(page)
+    prepare_folder(out)
+    own = user_path(out) / "reports" / digest(stored)[:12]
+    own.mkdir(parents=True, exist_ok=True)
+    with FileLock(own.with_name(".lock")):
+        for folder in own, user_path(out):
+            for name, text in zip(FILES, texts, strict=True):
+                with atomic_write(folder / name) as file:
+                    file.write(text.encode())
+    return own

@@ -1,0 +1,24 @@
+"""The layout of a study: all verdicts, then each data set's comparison."""
+
+from dataclasses import replace
+
+from qmal.evaluate.study import Study
+from qmal.report.blocks import Cell, Number, Page, Section, Table
+from qmal.report.comparison import result_page, titled
+
+
+def study_page(study: Study) -> Page:
+    rows: list[list[Cell]] = [
+        [name, finding.model, Number.of(result[finding.model].summary["f1"]), finding.headline]
+        for name, result in study.results.items()
+        for finding in result.verdict
+    ]
+    caption = "The verdicts are corrected for all comparisons on all data sets."
+    overview = Table("Overview", ["data", "model", "F1", "verdict"], rows, caption, brief=True)
+    return Page(
+        title="Study",
+        lead=[f"Data sets: {', '.join([*study.results, *study.failures])}"],
+        alerts=[f"FAILED: {name}: {error}" for name, error in study.failures.items()],
+        sections=[Section("Verdicts", [overview])] if rows else [],
+        parts=[replace(result_page(own), title=titled(name, own.synthetic)) for name, own in study.results.items()],
+    )

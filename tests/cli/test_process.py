@@ -1,0 +1,118 @@
+"""What only a whole process shows: imports, signals, pipes and completion."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import qmal
+from qmal.cli.app import run
+
+posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals and devices")
+QMAL = [sys.executable, "-m", "qmal"]
+BUFFERED = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+
+
+def imported(*arguments, **environment):
+    command = [sys.executable, "-X", "importtime", "-m", "qmal", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0 and done.stdout.strip()
+    return set(done.stderr.split())
+
+
+def test_help_and_completion_import_nothing_heavy():
+    completing = {"_QMAL_COMPLETE": "complete_bash", "COMP_WORDS": "qmal compare de", "COMP_CWORD": "2"}
+    assert not {"numpy", "pandas"} & (imported("--help") | imported(**completing) | imported("data", "list"))
+
+
+def test_inspecting_data_imports_no_model():
+    assert not {"sklearn", "numba"} & imported("inspect", "demo")
+
+
+def test_every_public_name_is_typed_and_loads(cli):
+    source = Path(qmal.__file__).read_text("utf-8")
+    assert all(getattr(qmal, name) and f" as {name}\n" in source for name in qmal.__all__)
+    assert cli("--version").out == f"qmal {qmal.__version__}\n"
+
+
+def test_no_summary_is_cut_short(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "...\n" not in (cli("--help").out + cli("data", "--help").out).replace("[ARGS]...", "")
+
+
+@pytest.mark.parametrize(
+    ("line", "offers"),
+    [
+        ("rob", ["robustness"]),
+        ("compare demo --seeds 2 --top", ["--top-classes"]),
+        ("compare de", ["demo", "dense.csv", "desk/"]),
+        ("compare den", []),
+        ("compare demo --models svm,qc", ["svm,qcnn", "svm,qcnn-paper"]),
+        ("train demo --model tt", ["ttn", "tt.qasm"]),
+        ("data fetch dr", ["drebin215"]),
+        ("reproduce n", ["noise"]),
+    ],
+)
+def test_completion(tmp_path, monkeypatch, capsys, line, offers):
+    monkeypatch.chdir(tmp_path)
+    for name in ("dense.csv", "de$(touch x)", "tt.qasm", "tt.csv"):
+        Path(name).touch()
+    Path("desk").mkdir()
+    monkeypatch.setenv("_QMAL_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", f"qmal {line}")
+    monkeypatch.setenv("COMP_CWORD", str(len(line.split())))
+    assert (run([]), capsys.readouterr().out.split()) == (0, offers)
+
+
+@posix
+def test_a_closed_pipe_is_silent_and_a_full_disk_is_one_line():
+    reading, writing = os.pipe()
+    os.close(reading)
+    closed = subprocess.run([*QMAL, "data", "list"], stdout=writing, stderr=subprocess.PIPE, env=BUFFERED)
+    os.close(writing)
+    assert (closed.returncode, closed.stderr) == (1, b"")
+    if Path("/dev/full").exists():
+        with Path("/dev/full").open("w") as disk:
+            full = subprocess.run([*QMAL, "data", "list"], stdout=disk, stderr=subprocess.PIPE, env=BUFFERED)
+        assert (full.returncode, full.stderr) == (1, b"error: [Errno 28] No space left on device\n")
+
+
+def test_output_is_utf_8_whatever_the_locale():
+    environment = os.environ | {"PYTHONIOENCODING": "ascii", "QMAL_DATA": "données"}
+    assert "données" in subprocess.check_output([*QMAL, "data", "list"], env=environment).decode()
+
+
+@posix
+@pytest.mark.parametrize("block", ["nullcontext", "stopping_gently"])
+def test_ctrl_c_ends_the_process_by_its_signal_without_waiting_for_threads(block):
+    script = f"""
+import signal, threading
+from contextlib import nullcontext
+from qmal.cli.app import app, main
+from qmal.cli.console import show, stopping_gently
+
+@app.command()
+def endless():
+    threading.Thread(target=threading.Event().wait).start()
+    with {block}():
+        try:
+            show("working")
+            threading.Event().wait()
+        finally:
+            show("tidied")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+main()
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script, "endless"], **pipes) as process:
+        try:
+            assert process.stdout.readline() == "working\n"
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=300) == ("tidied\n" * (block == "stopping_gently"), "")
+        finally:
+            process.kill()
+    assert process.returncode == -signal.SIGINT
