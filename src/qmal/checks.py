@@ -9,9 +9,12 @@ from qmal.errors import UsageError
 
 Choice = TypeVar("Choice")
 
+# The built-in types first, since asking an abstract class takes ten times as long.
+_WHOLE, _REAL = (int, Integral), (float, int, Real)
+
 
 def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+    if isinstance(value, bool) or not isinstance(value, _WHOLE) or not low <= int(value) <= high:
         span = f"from {low} up" if high == math.inf else f"from {low} to {high:,}"
         raise UsageError(f"{name} must be a whole number {span}, got {value!r}.")
     return int(value)
@@ -19,7 +22,7 @@ def whole_number(name: str, value: Any, low: int = 0, high: float = math.inf) ->
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, ends: str = "[]") -> float:
     """Return `value` as a finite float. `ends` says, in interval notation, whether the bounds are allowed."""
-    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(real := float(value)):
+    if isinstance(value, _REAL) and not isinstance(value, bool) and math.isfinite(real := float(value)):
         above = real >= low if ends[0] == "[" else real > low
         below = real <= high if ends[1] == "]" else real < high
         if above and below:

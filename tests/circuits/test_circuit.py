@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pennylane as qml
@@ -90,3 +91,15 @@ def test_drawing():
 def test_bad_circuits_are_named(build, message):
     with pytest.raises(QmalError, match=message):
         build()
+
+
+def test_branches_of_a_long_circuit_stay_apart():
+    trunk, gates = Circuit(2), []
+    for index in range(5000):
+        trunk = trunk.add("rx", [0], Weight(trunk.n_weights))
+        gates.append(("rx", (0,), Weight(index)))
+    left, right = trunk.add("h", [0]).measure([1]), trunk.add("ry", [1], Input(3))
+    assert pickle.loads(pickle.dumps(left)) == Circuit(2, operations=(*gates, ("h", (0,))), measured=(1,))
+    assert right.operations[-2:] == (gates[-1], ("ry", (1,), Input(3)))
+    assert right.add("h", [1]).operations[:-1] == right.operations
+    assert (trunk.operations, trunk.n_inputs, right.n_inputs, right.n_weights) == (tuple(gates), 0, 4, 5000)

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import openqasm3
 import pytest
 from qiskit import QuantumCircuit, qasm3
 from qiskit.circuit import ParameterVector, library
@@ -8,6 +9,7 @@ from qiskit_reference import measured_values
 from reference import plain_expectations, random_arguments, random_circuit
 
 from qmal import Circuit, Input, QmalError, circuits, load, read_qasm
+from qmal.interop import qasm_importer
 
 HEADER = 'OPENQASM 3.0;\ninclude "stdgates.inc";\nqubit[2] q;\n'
 
@@ -77,8 +79,8 @@ def test_a_gates_arguments_bind_by_position(file):
     ("text", "message"),
     [
         (declaring(), "declares no `input float`"),
-        (declaring("a", "b"), "nothing takes the data: its parameters are a, b"),
-        (declaring("x0", "x2"), "x0, x2 are not one series"),
+        (declaring("a", "b"), "nothing takes the data: its parameters are .a., .b."),
+        (declaring("x0", "x2"), ".x0., .x2. are not one series"),
         (declaring("x0", "x_0"), "not one series"),
         (declaring("x0", "input1"), "not one series"),
         (declaring("x0", "x_scale"), "x_scale could be an input or a weight"),
@@ -118,3 +120,9 @@ def test_a_file_stands_for_a_model_on_the_command_line(file, cli, tmp_path):
     assert load(saved).circuit == circuits.qmlp(2)
     assert load(saved).score(X, X[:, 0] > 0) > 0.9
     assert "No such file" in cli("compare", table, "--models", source).err
+
+
+def test_the_quick_parse_gives_the_librarys_tree():
+    rest = "gate g(a) s, t { ctrl @ rx(-a**2 / 2) s, t; } let r = q[0:1]; inv @ g(pi) r[0], r[1]; measure q[0] -> c[0];"
+    text = circuits.zz_feature_map(2).to_qasm() + rest
+    assert qasm_importer._parse_quickly(text) == openqasm3.parse(text)

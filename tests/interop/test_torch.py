@@ -123,7 +123,7 @@ import qmal
 from qmal import circuits, from_pennylane, from_qiskit, read_qasm
 circuits.qmlp(2).to_qasm()
 for module in pkgutil.walk_packages(qmal.__path__, "qmal."):
-    if module.name not in ("qmal.__main__", "qmal.torch", "qmal.interop.converter"):
+    if module.name not in ("qmal.__main__", "qmal.torch", "qmal.interop.qasm_importer"):
         importlib.import_module(module.name)
 for call in "qmal.torch", "from_pennylane(print, n_inputs=1)", "from_qiskit(0, [])", "read_qasm('')":
     try:

@@ -78,8 +78,10 @@ class Combination(Expression):
     @classmethod
     def of(cls, *parts: Any) -> Expression:
         """Combine `parts`, flattened so that a long sum does not become a deep tree."""
-        angles = map(as_angle, parts)
-        return cls(tuple(p for angle in angles for p in (angle.parts if isinstance(angle, cls) else [angle])))
+        flat: tuple[Angle, ...] = ()
+        for angle in map(as_angle, parts):
+            flat += angle.parts if isinstance(angle, cls) else (angle,)
+        return cls(flat)
 
 
 class Sum(Combination):
@@ -93,7 +95,7 @@ class Product(Combination):
 def as_angle(value: Any) -> Angle:
     if isinstance(value, Expression):
         return value
-    if isinstance(value, Real):
+    if isinstance(value, float | Real):
         return checks.number("an angle", value)
     raise UsageError(f"an angle must be a number, an Input, a Weight, or sums and products of those; got {value!r}.")
 

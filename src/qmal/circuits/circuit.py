@@ -1,9 +1,9 @@
 """An immutable list of gates on numbered wires."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from numpy.typing import ArrayLike
 
@@ -21,6 +21,11 @@ class Operation(NamedTuple):
     angle: Angle | None = None
 
 
+class _Link(NamedTuple):
+    earlier: "_Link | tuple[Operation, ...]"
+    operation: Operation
+
+
 @dataclass(frozen=True, repr=False)
 class Circuit:
     """A quantum circuit on `n_qubits` wires. Methods return a new circuit and leave this one as it is.
@@ -31,7 +36,7 @@ class Circuit:
 
     n_qubits: int
     initial: str = "zero"
-    operations: tuple[Operation, ...] = ()
+    operations: tuple[Operation, ...] = field(default_factory=tuple)  # With no default on the class: see `add`.
     measured: tuple[int, ...] = ()
     n_ancillas: int = 0
 
@@ -45,25 +50,32 @@ class Circuit:
 
     def add(self, gate: str, wires: Iterable[int], angle: Angle | None = None) -> Self:
         """Append `gate` on `wires`, control first."""
-        # Made without __init__, which would check every earlier gate again.
-        longer = object.__new__(type(self))
-        operations = (*self.operations, self._checked(gate, wires, angle))
-        vars(longer).update({field.name: getattr(self, field.name) for field in fields(self)}, operations=operations)
+        operation = self._checked(gate, wires, angle)
+        # Copying the gates each time would make building quadratic, so they are chained until someone reads them.
+        longer = self._copy()
+        state = vars(longer)
+        earlier = state.pop("operations") if "operations" in state else state["_chain"]
+        state["_chain"] = _Link(earlier, operation)
+        for name, kind in ("n_inputs", Input), ("n_weights", Weight):
+            if name in state:
+                state[name] = max(state[name], _count(kind, [operation]))
         return longer
 
     def measure(self, wires: Iterable[int]) -> Self:
         """Choose the wires whose <Z> is read after the last gate, in the order of the outputs."""
-        return replace(self, measured=self._checked_wires("measure", wires))
+        changed = self._copy()
+        vars(changed)["measured"] = self._checked_wires("measure", wires)
+        return changed
 
     @cached_property
     def n_inputs(self) -> int:
         """One more than the highest index of an `Input`."""
-        return self._count(Input)
+        return _count(Input, self.operations)
 
     @cached_property
     def n_weights(self) -> int:
         """One more than the highest index of a `Weight`."""
-        return self._count(Weight)
+        return _count(Weight, self.operations)
 
     @property
     def n_amplitudes(self) -> int:
@@ -119,12 +131,29 @@ class Circuit:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
-    def _count(self, kind: type[Symbol]) -> int:
-        found = (symbol for operation in self.operations for symbol in symbols(operation.angle))
-        return 1 + max((symbol.index for symbol in found if isinstance(symbol, kind)), default=-1)
+    def __getstate__(self) -> dict[str, Any]:
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> tuple[Operation, ...]:
+            """Gather the chained gates into `operations`, when it is first read."""
+            if name != "operations":
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+            earlier, added = self._chain, []
+            while isinstance(earlier, _Link):
+                earlier, operation = earlier
+                added.append(operation)
+            return vars(self).setdefault(name, (*earlier, *reversed(added)))
+
+    def _copy(self) -> Self:
+        """Bypass __init__, which would check every gate again."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def _checked(self, gate: str, wires: Iterable[int], angle: Angle | None = None) -> Operation:
-        entry = GATES[checks.one_of("gate", gate, GATES)]
+        entry = GATES[gate if type(gate) is str and gate in GATES else checks.one_of("gate", gate, GATES)]
         wires = self._checked_wires(gate, wires)
         if len(wires) != entry.n_wires:
             raise UsageError(f"{gate} acts on {entry.n_wires} wire(s), got {list(wires)}.")
@@ -133,9 +162,15 @@ class Circuit:
         return Operation(gate, wires, None if angle is None else as_angle(angle))
 
     def _checked_wires(self, user: str, wires: Iterable[int]) -> tuple[int, ...]:
-        if not isinstance(wires, Iterable):
+        if not hasattr(wires, "__iter__"):
             raise UsageError(f"{user} needs a list of wires, such as [0]; got {wires!r}.")
-        numbers = tuple(checks.whole_number(f"a wire of {user}", wire, 0, self.n_qubits - 1) for wire in wires)
+        name, last = f"a wire of {user}", self.n_qubits - 1
+        numbers = tuple([checks.whole_number(name, wire, 0, last) for wire in wires])
         if len(set(numbers)) < len(numbers):
             raise UsageError(f"{user} names a wire twice: {list(numbers)}.")
         return numbers
+
+
+def _count(kind: type[Symbol], operations: Iterable[Operation]) -> int:
+    found = (symbol for operation in operations for symbol in symbols(operation.angle))
+    return 1 + max((symbol.index for symbol in found if isinstance(symbol, kind)), default=-1)

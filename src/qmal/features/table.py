@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from qmal.features.records import OK, Record
 from qmal.files import atomic_write
@@ -93,7 +93,7 @@ class Table:
                 writer.write_batch(batch)
 
 
-def _bitmap(flags: ArrayLike) -> pa.Buffer:
+def _bitmap(flags: NDArray[np.bool_] | list[bool]) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 

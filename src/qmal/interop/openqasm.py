@@ -1,16 +1,13 @@
 """Reads OpenQASM 3 files, through Qiskit's importer."""
 
-import io
 import re
-from contextlib import redirect_stderr
-from pathlib import Path
-from typing import Any
 
 from qmal.circuits.circuit import Circuit
 from qmal.errors import QmalError
-from qmal.files import StrPath
+from qmal.files import StrPath, user_path
 from qmal.interop.extras import require
 from qmal.interop.qiskit import PACKAGES, from_qiskit
+from qmal.wording import quoted
 
 MAX_BYTES = 2**20
 
@@ -27,14 +24,14 @@ def read_qasm(path: StrPath) -> Circuit:
     outputs are <Z> on the qubits that the file measures, in the order of their bits, or else on all.
     """
     require("qiskit_qasm3_import", "reading OpenQASM", PACKAGES)
-    from qmal.interop.converter import Converter
+    from qmal.interop.qasm_importer import Converter, parse
 
-    with Path(path).open("rb") as file:
+    with user_path(path).open("rb") as file:
         source = file.read(MAX_BYTES + 1)
     try:
         if len(source) > MAX_BYTES:
             raise QmalError(f"it is larger than {MAX_BYTES >> 20} MiB, the limit for an OpenQASM file.")
-        program = _parse(source)
+        program = parse(source)
         names = [node.identifier.name for node in program.statements if type(node).__name__ == "IODeclaration"]
         try:
             circuit = Converter().convert(program).circuit
@@ -48,36 +45,16 @@ def read_qasm(path: StrPath) -> Circuit:
         raise type(error)(f"{path}: {error}") from None
 
 
-def _parse(source: bytes) -> Any:
-    import openqasm3
-
-    try:
-        with redirect_stderr(io.StringIO()):  # The parser prints its errors as well as raising them.
-            return openqasm3.parse(source.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise QmalError("it is not UTF-8 text. Save it as UTF-8.") from None
-    except AttributeError:  # The parser's answer to a file without a statement.
-        raise QmalError("it has no statements.") from None
-    except Exception as error:
-        token = getattr(next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None)
-        cause = f"line {token.line} has an unexpected {token.text!r}" if token else str(error) or "it cannot be parsed"
-        raise QmalError(f"it is not valid OpenQASM 3: {cause}.") from None
-
-
 def _inputs(names: list[str]) -> list[str]:
     """Return the names that stand for a row's columns, in the order of their numbers."""
     found = sorted((match for name in names if (match := _INPUT.fullmatch(name))), key=lambda match: int(match[2]))
     if not found:
-        declared = f"its parameters are {_listed(names)}" if names else "it declares no `input float` parameter"
+        declared = f"its parameters are {quoted(names)}" if names else "it declares no `input float` parameter"
         raise QmalError(f"nothing takes the data: {declared}. {_RULE}")
     inputs = [match[0] for match in found]
     if unclear := [name for name in names if _LIKE_AN_INPUT.fullmatch(name) and not _INPUT.fullmatch(name)]:
         raise QmalError(f"{unclear[0]} could be an input or a weight. {_RULE}")
     first = min(int(found[0][2]), 1)
     if [(m[1], int(m[2])) for m in found] != [(found[0][1], first + k) for k in range(len(found))]:
-        raise QmalError(f"the inputs {_listed(inputs)} are not one series without gaps or repeats. {_RULE}")
+        raise QmalError(f"the inputs {quoted(inputs)} are not one series without gaps or repeats. {_RULE}")
     return inputs
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

@@ -1,10 +1,13 @@
-"""Qiskit's OpenQASM importer, mended where it misreads a file or refuses what Qiskit itself writes."""
+"""Qiskit's OpenQASM importer, sped up, and mended where it misreads a file or refuses what Qiskit itself writes."""
 
+import io
 import operator
+from contextlib import redirect_stderr, suppress
 from types import MappingProxyType
 from typing import Any
 
-from openqasm3 import ast
+import antlr4
+from openqasm3 import ast, parser
 from qiskit_qasm3_import.converter import ConvertVisitor
 
 from qmal.circuits.circuit import MAX_QUBITS
@@ -14,6 +17,39 @@ from qmal.interop.assemble import ANGLE_RULE
 _OPERATORS = MappingProxyType(
     {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "**": operator.pow}
 )
+
+
+def parse(source: bytes) -> Any:
+    """Return the file's syntax tree."""
+    try:
+        text = source.decode("utf-8-sig")
+        with redirect_stderr(io.StringIO()):  # The parser prints its errors as well as raising them.
+            return _parse_quickly(text) or parser.parse(text)
+    except UnicodeDecodeError:
+        raise QmalError("it is not UTF-8 text. Save it as UTF-8.") from None
+    except AttributeError:  # The parser's answer to a file without a statement.
+        raise QmalError("it has no statements.") from None
+    except Exception as error:
+        token = getattr(next(iter(getattr(error.__cause__, "args", ())), None), "offendingToken", None)
+        cause = f"line {token.line} has an unexpected {token.text!r}" if token else str(error) or "it cannot be parsed"
+        raise QmalError(f"it is not valid OpenQASM 3: {cause}.") from None
+
+
+class _StrictLexer(parser.qasm3Lexer):
+    def notifyListeners(self, error: Exception) -> None:
+        raise error
+
+
+def _parse_quickly(text: str) -> Any:
+    """Parse in ANTLR's SLL mode, which is ten times as fast and gives the same tree or none."""
+    reader = parser.qasm3Parser(antlr4.CommonTokenStream(_StrictLexer(antlr4.InputStream(text))))
+    reader._errHandler = antlr4.BailErrorStrategy()
+    reader._interp.predictionMode = antlr4.PredictionMode.SLL
+    with suppress(Exception):  # The library's own parser then says what is wrong.
+        program = parser.QASMNodeVisitor().visitProgram(reader.program())
+        if program.version in (None, "3", "3.0", "3.1"):
+            return program
+    return None
 
 
 class Converter(ConvertVisitor):
