@@ -37,7 +37,7 @@ def parse(source: bytes) -> Any:
 
 class _StrictLexer(parser.qasm3Lexer):
     def notifyListeners(self, error: Exception) -> None:
-        raise error
+        raise ValueError(error)  # By default it would skip the character.
 
 
 def _parse_quickly(text: str) -> Any:
