@@ -180,3 +180,18 @@ def test_a_dataset_takes_a_series_by_position(table):
     assert Dataset(table, table.label, time=[2014] * 200).time[0] == np.datetime64("2014-01-01")
     with pytest.raises(QmalError, match="y must have one value for each of 200 rows"):
         Dataset(table, table.label[:5])
+
+
+@pytest.mark.parametrize("name", ["t.npz", "t.csv.gz", "t.zip"])
+@pytest.mark.parametrize("place", [0.1, 0.3, 0.5])
+def test_a_damaged_archive_is_an_error(tmp_path, table, name, place):
+    path = tmp_path / name
+    if name == "t.npz":
+        np.savez_compressed(path, X=table[["a", "b"]], y=table.label)
+    else:
+        table.to_csv(path, index=False)
+    packed = bytearray(path.read_bytes())
+    packed[int(place * len(packed))] ^= 0xFF
+    path.write_bytes(packed)
+    with pytest.raises(QmalError, match="cannot be read as"):
+        read_data(path)

@@ -1,6 +1,8 @@
 """NumPy's .npz archives, read block by block so that sparse rows are never all held dense. No pickle."""
 
 import zipfile
+from collections.abc import Iterable
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from qmal.data.dataset import TEST, TRAIN, Dataset, Division
 from qmal.data.formats.limits import MAX_COLUMNS, MAX_ROWS, check_limit
-from qmal.data.formats.source import Source, check_archive
+from qmal.data.formats.source import Source, check_archive, open_member
 from qmal.data.sheets.dates import parse_dates
 from qmal.data.tables import Table, stack_rows
 from qmal.data.task import Task
@@ -36,14 +38,14 @@ def read_npz(source: Source, task: Task, *, labelled: bool) -> Dataset:
             for ending, table in zip(endings, tables, strict=True):
                 if not (member := find(names, ending) or find(names)):
                     raise QmalError(f"{source} has no array for {option}, only {quoted(members)}. Pass {option}.")
-                columns.append(_read_column(archive.open(member), table.shape[0], f"{source}, {member}"))
+                columns.append(_read_column(open_member(archive, member), table.shape[0], f"{source}, {member}"))
             return np.concatenate(columns)
 
         features = {ending: member for ending in _ENDINGS if (member := find(_FEATURES, ending))}
         if not features or "indptr" in members:
             raise QmalError(f"{source} has no array named X, X_train or X_test, only {quoted(members)}.")
         endings = [""] if "" in features else list(features)
-        tables = [_read_table(archive.open(features[end]), f"{source}, {features[end]}") for end in endings]
+        tables = [_read_table(open_member(archive, features[end]), f"{source}, {features[end]}") for end in endings]
         if len({table.shape[1] for table in tables}) > 1:
             raise QmalError(f"{source}: X_train and X_test have different numbers of columns.")
         y = (
@@ -55,7 +57,7 @@ def read_npz(source: Source, task: Task, *, labelled: bool) -> Dataset:
         groups = per_row("--group", (task.group.lower(),)) if task.group and _has(members, task.group, task) else None
         names = None
         if member := find(("feature_names",)):
-            names = _read_names(archive.open(member), tables[0].shape[1])
+            names = _read_names(open_member(archive, member), tables[0].shape[1])
     if time is not None:
         time = parse_dates(time, lambda row: f'{source}, array "{task.time}", row {row + 1:,}')
     parts = [np.full(t.shape[0], _ENDINGS[end] or 0, np.int8) for end, t in zip(endings, tables, strict=True)]
@@ -121,15 +123,14 @@ def _read_table(file: IO[bytes], where: str) -> Table:
         n_rows = rows.stop - rows.start
         return np.frombuffer(file.read(n_rows * width * dtype.itemsize), dtype).reshape(n_rows, width)
 
-    start, blocks = file.tell(), spans(height, step)
-    first = read(blocks[0])
-    file.seek(start)
+    pieces = spans(height, step)
+    first = read(pieces[0])
+    blocks = chain([first], map(read, pieces[1:]))
     if np.count_nonzero(first) < first.size / 8 and height * width > 1 << 20:
-        table = _sparse(map(read, blocks), (height, width))
+        table = _sparse(blocks, (height, width))
         return table.T.tocsr() if by_column else table
     table = np.empty((height, width), np.uint8)
-    for rows in blocks:
-        block = read(rows)
+    for rows, block in zip(pieces, blocks, strict=True):
         if table.dtype == np.uint8 and not ((block == 0) | (block == 1)).all():
             flags, table = table[: rows.start], np.empty(table.shape, np.result_type(dtype, np.float32))
             table[: rows.start] = flags
@@ -137,7 +138,7 @@ def _read_table(file: IO[bytes], where: str) -> Table:
     return np.ascontiguousarray(table.T) if by_column else table
 
 
-def _sparse(blocks: Any, shape: tuple[int, int]) -> Table:
+def _sparse(blocks: Iterable[NDArray[Any]], shape: tuple[int, int]) -> Table:
     from scipy.sparse import csr_array
 
     values, columns, lengths = [], [], [np.zeros(1, np.intp)]

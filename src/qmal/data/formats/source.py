@@ -10,14 +10,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, Any
 
 import numpy as np
+from zlib_ng import gzip_ng, zlib_ng
 
 from qmal.data.dataset import TEST, TRAIN
 from qmal.data.formats.limits import MAX_BYTES, check_limit
 from qmal.errors import QmalError
 
+_DAMAGE = EOFError, zlib.error, zlib_ng.error, gzip.BadGzipFile, gzip_ng.BadGzipFile, zipfile.BadZipFile
 _PERIOD = re.compile(r"(?<![0-9A-Za-z])((?:199|20[0-4])\d)(?:[-_/](0[1-9]|1[0-2])(?:-([0-2]\d|3[01]))?)?(?![0-9])")
 
 
@@ -64,13 +66,14 @@ class Source:
             if not (self.member or self.path.name).lower().endswith(".gz"):
                 yield file
                 return
-            with self.reporting_damage("gzip"), gzip.open(file) as unpacked:
+            with self.reporting_damage("gzip"):
                 if not self.member:
                     # gzip does not store a size above 4 GB, so judge by how well the start was packed.
-                    ratio = len(unpacked.read(1 << 20)) / max(1, file.tell())
+                    ratio = len(gzip.open(file).read(1 << 20)) / max(1, file.tell())  # noqa: SIM115
                     check_limit(self, int(ratio * self.path.stat().st_size), MAX_BYTES, "bytes unpacked")
-                    unpacked.seek(0)
-                yield cast(IO[bytes], unpacked)
+                    file.seek(0)
+                with gzip_ng.open(file) as unpacked:
+                    yield unpacked
 
     @contextmanager
     def open_lines(self) -> Iterator[IO[str]]:
@@ -83,18 +86,26 @@ class Source:
             yield
         except QmalError:
             raise
-        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, *also) as error:  # type: ignore[misc]
+        except (*_DAMAGE, *also) as error:  # type: ignore[misc]
             raise QmalError(f"{self} cannot be read as {kind}: {str(error)[:200].rstrip('. ')}.") from None
 
     @contextmanager
     def _open_stored(self) -> Iterator[IO[bytes]]:
         if self.member:
             with self.reporting_damage("zip", NotImplementedError), zipfile.ZipFile(self.path) as archive:
-                yield archive.open(self.member)
+                yield open_member(archive, self.member)
             return
         with self.path.open("rb") as file:
             check_limit(self, os.fstat(file.fileno()).st_size, MAX_BYTES, "bytes")
             yield file
+
+
+def open_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    """Unpack with zlib-ng, which is ten times as fast on tables of flags. `zipfile` has no setting for it."""
+    member: Any = archive.open(name)
+    if archive.getinfo(name).compress_type == zipfile.ZIP_DEFLATED:
+        member._decompressor = zlib_ng.decompressobj(-zlib.MAX_WBITS)
+    return member
 
 
 def check_archive(name: object, archive: zipfile.ZipFile) -> None:
