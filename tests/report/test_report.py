@@ -1,5 +1,7 @@
 import html
 import re
+import shutil
+import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
@@ -10,9 +12,11 @@ from hypothesis import strategies as st
 from tables import blobs, programs, small_model
 
 import qmal
+from qmal.report.blocks import Number, Page, Section, Table
 from qmal.report.folder import FILES
 from qmal.report.html import Axis
 from qmal.report.output import document_text
+from qmal.report.tables import page_latex
 
 LABELS = ["=1+1", "<script>alert(1)</script>", "\\input{x}_%\x1b[31m"]
 NAME = '"><img src=x>'
@@ -75,6 +79,20 @@ def test_the_tables_hold_the_documents_figures(result, files):
     latex = files["tables.tex"].read_text("utf-8")
     assert rf"{100 * f1.mean:.1f} $\pm${100 * f1.std:.1f}" in latex and r"\textbackslash{}input\{x\}\_\%" in latex
     assert f"{100 * f1.mean:.1f} ±{100 * f1.std:.1f}" in document_text(result)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_long_and_wide_tables_with_odd_names_compile_within_the_page(tmp_path):
+    names = ["a_b&c%d#e$f", "[1]", "*x", "\\input{x}^~", "Thémida", "<a|b> --x", *map(str, range(90))]
+    long = Table("50% #1", ["class", *"abcdefghijkl"], [[name, *[Number(99.5, 0.1)] * 12] for name in names])
+    wordy = Table("Reasons", ["task", "why"], [["one", "It needs files that are not here. " * 9]])
+    (tmp_path / "tables.tex").write_text(page_latex(Page("my_data.csv", [], [Section("", [long, wordy])])), "utf-8")
+    paper = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{tables}\end{document}"
+    (tmp_path / "paper.tex").write_text(paper, "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "paper"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+    assert b"Overfull" not in log and b"too large" not in log
+    assert (tmp_path / "tables.tex").read_text("utf-8").count("99.5") == 12 * len(names)
 
 
 @given(st.lists(st.floats(-1e4, 1e4), min_size=1))

@@ -11,7 +11,13 @@ _LATEX = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+    | {"`": r"\textasciigrave{}"}
 )
+_PREAMBLE = r"""% Tables from qmal. They need \usepackage{booktabs,graphicx}.
+% Names in other scripts than Latin also need XeLaTeX or LuaLaTeX, and a font that has them.
+"""
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+_ROWS_A_PAGE, _SENTENCE = 40, 60
 
 
 def page_csv(page: Page) -> str:
@@ -29,21 +35,33 @@ def page_csv(page: Page) -> str:
 
 
 def page_latex(page: Page) -> str:
-    tables = (replace(table, title=f"{title}. {table.title}") for title, _, table in _tables(page))
-    return "% Tables from qmal. They need \\usepackage{booktabs}.\n\n" + "\n".join(map(_latex_table, tables))
+    """A float cannot break across pages, so a long table becomes several."""
+    floats = [
+        _latex_table(replace(table, title=f"{title}. {table.title}" + ", continued" * bool(start)), start)
+        for title, _, table in _tables(page)
+        for start in range(0, len(table.rows), _ROWS_A_PAGE)
+    ]
+    return "\n".join([_PREAMBLE, *floats])
 
 
-def _latex_table(table: Table) -> str:
-    header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (table.header, *table.rows))
-    columns = "".join("r" if table.is_numeric(column) else "l" for column in range(len(table.header)))
+def _latex_table(table: Table, start: int) -> str:
+    shown = table.header, *table.rows[start : start + _ROWS_A_PAGE]
+    header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in shown)
+    columns = "".join(_alignment(table, column) for column in range(len(table.header)))
     caption = _latex(f"{table.title}. {table.caption}".strip())
-    lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
-    lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-    return "\n".join(lines)
+    lines = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", _SHRINK_TO_FIT]
+    lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}}", r"\end{table}", ""])
+
+
+def _alignment(table: Table, column: int) -> str:
+    if table.is_numeric(column):
+        return "r"
+    return r"p{0.6\linewidth}" if any(len(cell_text(row[column])) > _SENTENCE for row in table.rows) else "l"
 
 
 def _latex(cell: Cell) -> str:
-    return printable(cell_text(cell)).translate(_LATEX)
+    return printable(cell_text(cell)).translate(_LATEX).replace("--", "-{}-")
 
 
 def _tables(page: Page) -> Iterator[tuple[str, str, Table]]:
