@@ -3,10 +3,10 @@ VENV ?= .venv
 NAME := training
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark reference picture
 
 demo: $(VENV)/.has-core
-	$(BIN)/qmal compare demo
+	$(BIN)/qmal compare demo --out demo-report
 
 test: $(VENV)/.has-dev
 	$(BIN)/pytest -q -n auto
@@ -19,6 +19,14 @@ lint: $(VENV)/.has-dev
 
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python -m benchmarks.$(NAME)
+
+reference: $(VENV)/.has-core
+	$(BIN)/python tests/docs/command_reference.py
+
+picture: demo
+	chromium --headless --no-sandbox --hide-scrollbars --window-size=1200,820 \
+		--screenshot=demo-report/top.png demo-report/report.html
+	pngquant --force --strip --nofs --output docs/report.png 64 demo-report/top.png
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
