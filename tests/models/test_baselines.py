@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
@@ -33,7 +34,7 @@ QUICK = {
 
 
 def quick(name, **settings):
-    return qmal.make_model(name, **{"random_state": 0, **QUICK[name], **settings})
+    return qmal.make_model(name, **{"random_state": 0, **QUICK.get(name, {}), **settings})
 
 
 def table(n_rows=400, n_classes=2, n_columns=12, share=1.0, seed=0):
@@ -108,6 +109,19 @@ def test_svm_is_scikit_learns(n_classes, share):
     np.testing.assert_allclose(found / scale, expected, atol=5e-3)
 
 
+@each_shape
+def test_merging_equal_rows_changes_neither_logistic_regression_nor_a_tree(n_classes, share):
+    X, y = table(300, n_classes, share=share)
+    rows = np.random.default_rng(0).integers(300, size=900)
+    X, y = X[rows], np.where(np.arange(900) % 10, y[rows], 0)
+    model = quick("logistic").fit(X, y)
+    features, weights = model.predictor_.map.transform(X).astype(float), model.class_weights_[y]
+    library = LogisticRegression(max_iter=1000).fit(features, y, weights)
+    np.testing.assert_allclose(model.predict_proba(X), library.predict_proba(features), atol=5e-3)
+    library = DecisionTreeClassifier(random_state=0).fit(X, y, weights)
+    np.testing.assert_allclose(quick("tree").fit(X, y).predict_proba(X), library.predict_proba(X), atol=1e-9)
+
+
 def test_svm_finds_the_support_vectors_of_a_larger_table_and_says_so():
     (X, y), (new, truth) = table(3000, n_columns=4), table(2000, n_columns=4, seed=1)
     exact, capped = quick("svm").fit(X, y), quick("svm", max_rows=1000).fit(X, y)
@@ -169,7 +183,7 @@ def test_odd_tables_give_probabilities(name, X):
     np.testing.assert_allclose(found.sum(axis=1), 1)
 
 
-@pytest.mark.parametrize("name", ["mlp", "tree", "boosted"])
+@pytest.mark.parametrize("name", ["logistic", "mlp", "tree", "boosted"])
 def test_a_table_too_large_for_memory_is_sampled_with_a_note(name, monkeypatch):
     monkeypatch.setattr(matrix, "MAX_BYTES", 10_000)
     assert "of the 400 training rows" in quick(name).fit(*table()).notes_[0]

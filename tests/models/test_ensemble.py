@@ -138,10 +138,8 @@ def test_shuffled_labels_score_at_chance_and_tuning_says_so():
 
 
 def test_tuning_builds_each_gram_matrix_once_and_inspect_shows_its_choice(monkeypatch, cli, tmp_path):
-    built, build = [], tuning.gram_matrix
-    monkeypatch.setattr(
-        tuning, "gram_matrix", lambda kernel, states: built.append(states.tobytes()) or build(kernel, states)
-    )
+    built, build = [], tuning.prepare_states
+    monkeypatch.setattr(tuning, "prepare_states", lambda circuit, X: built.append(X.tobytes()) or build(circuit, X))
     monkeypatch.setattr(tuning, "SPACES", {**tuning.SPACES, "vqc": {"loss": ["l2"]}})
     model = quick("ensemble", n_trials=12).fit(*table())
     assert 1 < len(built) == len(set(built))

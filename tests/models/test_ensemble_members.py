@@ -19,9 +19,12 @@ from sklearn.svm import SVC
 import qmal
 from qmal import Simulator, circuits
 from qmal.errors import UsageError
+from qmal.models.baselines.kernels import Kernel
 from qmal.models.ensemble.optimisers import LOSSES, OPTIMIZERS
 from qmal.models.ensemble.qknn import polar, polar_similarity
+from qmal.models.ensemble.qsvm import Fidelity
 from qmal.models.ensemble.vqc import MeanLoss, Readout, real_states
+from qmal.simulate.fidelity import prepare_states
 
 
 def table(n_rows=60, n_classes=2, n_columns=5, seed=0):
@@ -159,6 +162,28 @@ def test_qknn_takes_the_majority_of_the_most_similar(k, w):
     )
     expected = [max(voters, key=voters.count) for voters in y[np.argsort(-similarity)[:, :k]].tolist()]
     assert raw("qknn", k=k, w=w, class_weight=None).fit(X, y).predict(new).tolist() == expected
+
+
+@pytest.mark.parametrize("w", [0.0, 0.2, 1.0])
+def test_qknn_passes_over_no_neighbour_and_of_equals_takes_the_earlier(w):
+    random = np.random.default_rng(0)
+    X, new = random.integers(-3, 4, (3000, 4)), random.integers(-4, 5, (400, 4)).astype(float)
+    model = raw("qknn", k=7, w=w, n_components=4).fit(X, np.arange(3000) % 2).predictor_
+    (known, lengths), (asked, new_lengths) = polar(model.rows, 6.0), polar(new, 6.0)
+    similarity = (1 - w) * (asked @ known.T) ** 2 + w * (1 - abs(new_lengths[:, None] - lengths))
+    expected = np.argsort(-similarity.round(9), kind="stable")[:, :7]
+    np.testing.assert_array_equal(model.nearest(new), expected)
+    np.testing.assert_array_equal(model.nearest(new[:1]), expected[:1])
+
+
+@pytest.mark.parametrize(("n_support", "n_rows"), [(20, 300), (1500, 1), (1500, 1400)])
+def test_both_forms_of_a_fidelity_expansion_are_the_kernel_times_the_coefficients(n_support, n_rows):
+    random, circuit = np.random.default_rng(0), circuits.zz_feature_map(3)
+    support, rows, coefficients = (random.normal(size=(n, 3)) for n in (n_support, n_rows, n_support))
+    expected = qmal.fidelity_kernel(circuit, rows, support) @ coefficients
+    for kind in Fidelity, Kernel:
+        expand = kind.expansion(Fidelity(), prepare_states(circuit, support), coefficients)
+        np.testing.assert_allclose(expand(prepare_states(circuit, rows)), expected, atol=1e-10)
 
 
 def test_a_zero_row_is_nearest_to_zero_rows_and_a_large_k_takes_all():

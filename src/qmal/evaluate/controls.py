@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from qmal.models.baselines.folds import make_folds
-from qmal.models.baselines.scores import for_each_class
-from qmal.models.baselines.simple import Linear
+from qmal.models.baselines.matrix import Matrix
+from qmal.models.baselines.simple import fit_logistic, freeze_logistic
 from qmal.models.baselines.svm import SVMClassifier
 from qmal.models.classifier import Classifier, Job
 from qmal.models.encoders.encoder import Encoder
@@ -56,25 +56,20 @@ class TunedStack(_Control):
     """`stack` on the ensemble's own learners, with as many trials for its C as the ensemble's members have in all."""
 
     def _learn(self, job: Job) -> Stacked:
-        from sklearn.linear_model import LogisticRegression
-
         learners, features = fit_learners(job, self.model.effort)
         codes, weights = job.training.codes, job.training.row_weights
         all_folds = make_folds(job.training.hashes, codes, _TUNING_FOLDS, job.training.groups)
         folds = [fold for fold in all_folds if np.ptp(codes[fold[0]])]
 
         def fitted(C: float, rows: Any) -> Any:
-            return LogisticRegression(C=C, max_iter=1000).fit(features[rows], codes[rows], weights[rows])
+            return fit_logistic(Matrix(features[rows], codes[rows], weights[rows]), C)
 
         def score(C: float) -> float:
             return sum(weights[held] @ (fitted(C, rows).predict(features[held]) == codes[held]) for rows, held in folds)
 
         # From `stack`'s own C of 1 outwards, so that a tie keeps it.
         tries = sorted(np.geomspace(0.01, 100, _TUNED_MEMBERS * self.model.n_trials - 1), key=lambda C: abs(np.log(C)))
-        top = fitted(max([1.0, *tries], key=score), slice(None))
-        slopes, bias = (for_each_class(array, job.training.n_classes) for array in (top.coef_.T, top.intercept_))
-        linear = Linear(map=Encoder(kind="learned", transform=None, weights=slopes, bias=bias))
-        return Stacked(learners=learners, top=linear)
+        return Stacked(learners=learners, top=freeze_logistic(fitted(max([1.0, *tries], key=score), slice(None))))
 
 
 class SameInputsSVM(_Control, Member):

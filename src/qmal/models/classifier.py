@@ -1,6 +1,6 @@
 """What all of qmal's estimators share: input handling, validation rows, calibration and prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -125,10 +125,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Return each class's probability, shape (n_rows, n_classes), in the order of `classes_`."""
         table = self._own_columns(X)
         with serial_blas:
-            logits = logits_of(self.predictor_, self.columns_.rows(table))
-        if self.calibration_ is None:
-            return softmax(logits, axis=1)
-        return self.calibration_.probabilities(logits[:, 1] - logits[:, 0])
+            return _scores(lambda block: self._probabilities(self.predictor_.logits(block)), self.columns_.rows(table))
 
     def predict(self, X: Any, *, fpr: float | None = None) -> NDArray[Any]:
         """Return the likeliest class, or with `fpr` flag malware at that false-alarm rate."""
@@ -197,6 +194,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             check_is_fitted(self)
         return self.columns_.select(as_table(X), type(self).__name__)
 
+    def _probabilities(self, logits: NDArray[np.float64]) -> NDArray[np.float64]:
+        if self.calibration_ is None:
+            return softmax(logits, axis=1)
+        return self.calibration_.probabilities(logits[:, 1] - logits[:, 0])
+
     def _positive_code(self) -> int:
         return self.classes_.tolist().index(self.positive_)
 
@@ -208,12 +210,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 
 def logits_of(predictor: Predictor, rows: Rows) -> NDArray[np.float64]:
-    """Score `rows` block by block, on all cores."""
+    return _scores(predictor.logits, rows)
+
+
+def _scores(score: Callable[[Block], NDArray[np.float64]], rows: Rows) -> NDArray[np.float64]:
+    """Score `rows` block by block, on all cores, holding the result only once."""
+    n_done = 0
     with progress.task("Scoring", len(rows)) as advance:
-
-        def score(block: Block) -> NDArray[np.float64]:
-            logits = predictor.logits(block)
-            advance(len(logits))
-            return logits
-
-        return np.concatenate(list(rows.map(score)))
+        for part in rows.map(score):
+            if not n_done:
+                scores = np.empty((len(rows), part.shape[1]))
+            scores[n_done : n_done + len(part)] = part
+            n_done += len(part)
+            advance(len(part))
+    return scores

@@ -69,9 +69,9 @@ class BoostedClassifier(Classifier):
             "verbosity": -1,
         }
         lightgbm = _load_lightgbm()
-        examples, matrix = training_matrix(job, "LightGBM")
-        table = lightgbm.Dataset(matrix, examples.codes, weight=examples.row_weights, params=settings)
-        n_threads = min(thread_count(), 1 + math.prod(matrix.shape) // _CELLS_A_THREAD)
+        matrix = training_matrix(job, "LightGBM")
+        table = lightgbm.Dataset(matrix.cells, matrix.codes, weight=matrix.weights, params=settings)
+        n_threads = min(thread_count(), 1 + math.prod(matrix.cells.shape) // _CELLS_A_THREAD)
         with _openmp_thread(n_threads) as call, progress.task("Boosting", n_rounds) as advance:
             booster = call(lambda: lightgbm.Booster(settings, table))
             for _ in range(n_rounds):

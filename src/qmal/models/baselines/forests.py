@@ -37,8 +37,7 @@ class TreeClassifier(Classifier):
             min_weight_fraction_leaf=checks.number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0, 0.5),
             random_state=library_seed(job),
         )
-        examples, matrix = training_matrix(job, "The tree")
-        return freeze_forest([tree.fit(matrix, examples.codes, examples.row_weights)])
+        return freeze_forest([tree.fit(*training_matrix(job, "The tree").merged())])
 
 
 def freeze_forest(trees: list[Any]) -> Trees:

@@ -1,48 +1,72 @@
 """Turns examples into the one matrix that a library's `fit` takes, within a memory limit."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
+from qmal.data.hashes import Hashes, row_hashes
 from qmal.data.tables import dense
 from qmal.models.classifier import Job
-from qmal.models.examples import Examples
 from qmal.models.part import Block
 
 MAX_BYTES = 2**31
-_SPARSE_BELOW = 0.2
+# A sparse cell has a value and an index, and stands twice while the blocks are joined.
+_SPARSE_CELL_BYTES = 16
+# A product with a sparse cell takes about as long as one with this many bytes of dense cells.
+_SPARSE_CELL_COST = 20
 _SAMPLE_ROWS = 256
 
 
+class Matrix(NamedTuple):
+    """The arguments of a scikit-learn classifier's `fit`."""
+
+    cells: Any
+    codes: NDArray[np.int64]
+    weights: NDArray[np.float64]
+
+    def merged(self) -> "Matrix":
+        """Make equal rows of one class one heavier row: the same problem, for a learner that only adds weights."""
+        first, weights = distinct_rows(row_hashes(self.cells), self.codes, self.weights)
+        if len(first) > 0.9 * len(self.codes):  # Not worth a copy.
+            return self
+        order = np.argsort(first)
+        return Matrix(self.cells[first[order]], self.codes[first[order]], weights[order])
+
+
+def sparse_rows_that_fit(cells_a_row: float) -> int:
+    return int(MAX_BYTES / (_SPARSE_CELL_BYTES * cells_a_row + 8))
+
+
 def training_matrix(
-    job: Job, learner: str, convert: Callable[[Block], Block] = lambda block: block
-) -> tuple[Examples, Any]:
-    """Return the training rows that fit in `MAX_BYTES`, and `convert` of them: float32, and CSR if mostly zero."""
-    sample = convert(job.training.rows.sample(_SAMPLE_ROWS).block())
+    job: Job, learner: str, convert: Callable[[Block], Block] = lambda block: block, dtype: DTypeLike = np.float32
+) -> Matrix:
+    """Return `convert` of the training rows that fit in `MAX_BYTES`: as CSR if it is mostly zero."""
+    sample, cell_bytes = convert(job.training.rows.sample(_SAMPLE_ROWS).block()), np.dtype(dtype).itemsize
     width, per_row = sample.shape[1], (sample != 0).sum() / sample.shape[0]
-    is_sparse = per_row < _SPARSE_BELOW * width
-    examples = job.at_most(int(MAX_BYTES / (16 * per_row + 8 if is_sparse else 4 * width)), learner)
-    if is_sparse:
-        matrix = sparse.vstack(
-            list(examples.rows.map(lambda block: sparse.csr_array(convert(block), dtype=np.float32)))
-        )
-        matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)  # Scikit-learn's trees need 32 bits.
-        return examples, matrix
-    matrix, start = np.empty((len(examples), width), np.float32), 0
-    for block in examples.rows.map(lambda block: dense(convert(block))):
-        matrix[start : start + len(block)] = block
-        start += len(block)
-    return examples, matrix
+    if _SPARSE_CELL_COST * per_row < cell_bytes * width:
+        examples = job.at_most(sparse_rows_that_fit(per_row), learner)
+        blocks = examples.rows.map(lambda block: sparse.csr_array(convert(block), dtype=np.float32))
+        cells = sparse.vstack(list(blocks))
+        cells.data = cells.data.astype(dtype, copy=False)
+        cells.indices, cells.indptr = sparse.safely_cast_index_arrays(cells)  # Scikit-learn's trees need 32 bits.
+    else:
+        examples = job.at_most(MAX_BYTES // (cell_bytes * width), learner)
+        cells, start = np.empty((len(examples), width), dtype), 0
+        for block in examples.rows.map(lambda block: dense(convert(block))):
+            cells[start : start + len(block)] = block
+            start += len(block)
+    return Matrix(cells, examples.codes, examples.row_weights)
 
 
-def distinct_rows(examples: Examples) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+def distinct_rows(
+    hashes: Hashes, codes: NDArray[np.int64], weights: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """Return the first of each set of equal rows of one class, and the set's summed weight."""
-    keys = examples.hashes + examples.codes.astype(np.uint64)
-    _, first, sets = np.unique(keys, return_index=True, return_inverse=True)
-    return first, np.bincount(sets) * examples.row_weights[first]
+    _, first, sets = np.unique(hashes + codes.astype(np.uint64), return_index=True, return_inverse=True)
+    return first, np.bincount(sets) * weights[first]
 
 
 def library_seed(job: Job) -> int:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from qmal import checks, progress
 from qmal.errors import QmalError, UsageError
-from qmal.models.baselines.matrix import library_seed, training_matrix
+from qmal.models.baselines.matrix import Matrix, library_seed, training_matrix
 from qmal.models.baselines.scores import for_each_class
 from qmal.models.baselines.simple import class_shares
 from qmal.models.classifier import Classifier, Job
@@ -109,8 +109,7 @@ class PerceptronClassifier(Classifier):
                 return class_shares(job)
         else:
             inputs = _components(job.training, checks.whole_number("n_components", self.n_components, 1, 4096))
-        examples, matrix = training_matrix(job, "The MLP", inputs)
-        _train(network, matrix, examples, epochs, dropout, job.random)
+        _train(network, training_matrix(job, "The MLP", inputs), epochs, dropout, job.random)
         return freeze_perceptron(network, inputs)
 
     def _network(self, job: Job) -> Any:
@@ -152,23 +151,21 @@ def _components(examples: Examples, n_components: int) -> Encoder:
     return Encoder(kind="pca", transform=None, weights=pca.weights / spread, bias=pca.bias / spread)
 
 
-def _train(
-    network: Any, matrix: Any, examples: Examples, epochs: int, dropout: float, random: np.random.Generator
-) -> None:
+def _train(network: Any, matrix: Matrix, epochs: int, dropout: float, random: np.random.Generator) -> None:
     """Call `partial_fit` on shuffled rows with dropout, then average the weights: the library does neither."""
-    classes, weights = np.arange(examples.n_classes), examples.row_weights.astype(np.float32)
+    classes, weights, n_rows = np.unique(matrix.codes), matrix.weights.astype(np.float32), len(matrix.codes)
     totals: list[Any] = []
     n_calls = 0
-    with progress.task("Training the MLP", epochs * len(examples)) as advance:
+    with progress.task("Training the MLP", epochs * n_rows) as advance:
         for epoch in range(epochs):
-            for rows in np.array_split(random.permutation(len(examples)), math.ceil(len(examples) / _ROWS_A_CALL)):
-                part = matrix[rows]
+            for rows in np.array_split(random.permutation(n_rows), math.ceil(n_rows / _ROWS_A_CALL)):
+                part = matrix.cells[rows]
                 cells = part.data if sparse.issparse(part) else part
                 cells *= (random.random(cells.shape, np.float32) >= dropout) / np.float32(1 - dropout)
                 # Equal batches, since a last one of a few rows would take a full step in a noisy direction.
                 network.batch_size = math.ceil(len(rows) / math.ceil(len(rows) / _BATCH_SIZE))
                 try:
-                    network.partial_fit(part, examples.codes[rows], sample_weight=weights[rows], classes=classes)
+                    network.partial_fit(part, matrix.codes[rows], sample_weight=weights[rows], classes=classes)
                 except ValueError as error:
                     raise QmalError(f"the MLP diverged ({error}). Lower learning_rate.") from None
                 n_calls += 1

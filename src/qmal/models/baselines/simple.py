@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from qmal import checks
+from qmal.models.baselines.matrix import Matrix, training_matrix
 from qmal.models.baselines.scores import for_each_class
 from qmal.models.classifier import Classifier, Job
 from qmal.models.encoders.encoder import Encoder
@@ -14,8 +15,6 @@ from qmal.models.encoders.transform import Transform
 from qmal.models.examples import ClassWeight
 from qmal.models.part import Array, Block, Predictor
 
-# About 1.2 GB of float64 features with their indices.
-_MAX_FEATURES = 100_000_000
 _MAX_ITERATIONS = 1000
 
 
@@ -91,19 +90,25 @@ class LogisticClassifier(Classifier):
         self.random_state = random_state
 
     def _learn(self, job: Job) -> Predictor:
-        from sklearn.linear_model import LogisticRegression
-
         C = checks.number("C", self.C, 0, ends="(]")
         transform = Transform.fit(job.training.rows, job.training.columns, job.notes)
         if not transform.n_features:
             return class_shares(job)
-        examples = job.at_most(int(_MAX_FEATURES / (transform.per_row(job.training.rows) + 1)), "Logistic regression")
-        features = transform.of_rows(examples.rows).astype(np.float64)
-        fitted = LogisticRegression(C=C, max_iter=_MAX_ITERATIONS).fit(features, examples.codes, examples.row_weights)
+        fitted = fit_logistic(training_matrix(job, "Logistic regression", transform, np.float64).merged(), C)
         if fitted.n_iter_.max() >= _MAX_ITERATIONS:
             job.notes.append(f"Logistic regression stopped after {_MAX_ITERATIONS:,} iterations, before it converged.")
-        weights, bias = (for_each_class(array, examples.n_classes) for array in (fitted.coef_.T, fitted.intercept_))
-        return Linear(map=Encoder(kind="learned", transform=transform, weights=weights, bias=bias))
+        return freeze_logistic(fitted, transform)
+
+
+def fit_logistic(matrix: Matrix, C: float) -> Any:
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(C=C, max_iter=_MAX_ITERATIONS).fit(*matrix)
+
+
+def freeze_logistic(fitted: Any, transform: Transform | None = None) -> Linear:
+    weights, bias = (for_each_class(array, len(fitted.classes_)) for array in (fitted.coef_.T, fitted.intercept_))
+    return Linear(map=Encoder(kind="learned", transform=transform, weights=weights, bias=bias))
 
 
 def class_shares(job: Job) -> Constant:

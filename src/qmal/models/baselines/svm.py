@@ -1,6 +1,7 @@
 """A support vector machine with a Gaussian kernel, frozen to a kernel expansion."""
 
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -8,8 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qmal import checks
-from qmal.models.baselines.margins import MAX_ROWS, Solver, expand, fit_expansion
+from qmal.models.baselines.kernels import Kernel
+from qmal.models.baselines.margins import MAX_ROWS, fit_expansion
 from qmal.models.baselines.simple import class_shares
+from qmal.models.baselines.solvers import Solver
 from qmal.models.classifier import Classifier, Job
 from qmal.models.encoders.transform import Transform
 from qmal.models.examples import ClassWeight
@@ -17,6 +20,22 @@ from qmal.models.part import Array, Block, Predictor, in_range, require
 
 _SPREAD_ROWS = 2048
 _BLAS_ABOVE = 0.08
+_SMALL_CELLS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Gaussian(Kernel):
+    """Reads tables that `_with_norms` made."""
+
+    gamma: float
+
+    def __call__(self, left: Any, right: Any) -> NDArray[np.float64]:
+        # With the two appended cells swapped on one side, a single product gives -|a - b|^2 / 2.
+        scaled = 2 * self.gamma * right
+        columns = scaled.toarray("F").T if sparse.issparse(scaled) else np.ascontiguousarray(scaled.T)
+        columns[[-2, -1]] = columns[[-1, -2]]
+        exponents = left @ columns
+        return np.exp(exponents, out=exponents)
 
 
 class GaussianMachine(Predictor):
@@ -51,12 +70,12 @@ class GaussianMachine(Predictor):
         return _with_norms(sparse.csr_array(arrays, shape=(len(self.lengths), self.transform.n_features)))
 
     def logits(self, block: Block) -> NDArray[np.float64]:
-        kernel = partial(_gaussian, float(self.gamma))
-        return expand(kernel, _with_norms(self.transform(block)), self.support, self.coefficients) + self.bias
+        expand = Gaussian(float(self.gamma)).expansion(self.support, self.coefficients)
+        return expand(_with_norms(self.transform(block))) + self.bias
 
     def input_gradient(self, rows: NDArray[np.float64], d_logits: NDArray[np.float64]) -> NDArray[np.float64]:
         features = self.transform(rows)
-        pulls = _gaussian(float(self.gamma), _with_norms(features), self.support) * (d_logits @ self.coefficients.T)
+        pulls = Gaussian(float(self.gamma))(self.support, _with_norms(features)).T * (d_logits @ self.coefficients.T)
         towards = (pulls @ self.support)[:, :-2] - pulls.sum(axis=1, keepdims=True) * features.toarray()
         return self.transform.input_gradient(rows, 2 * self.gamma * towards)
 
@@ -102,9 +121,8 @@ class SVMClassifier(Classifier):
         def transformed(numbers: NDArray[np.intp]) -> sparse.csr_array:
             return transform.of_rows(rows.take(numbers))
 
-        kernel = partial(_gaussian, gamma)
         fitted = fit_expansion(
-            job, lambda numbers: _with_norms(transformed(numbers)), kernel, solver, max_rows, "The SVM"
+            job, lambda numbers: _with_norms(transformed(numbers)), Gaussian(gamma), solver, max_rows, "The SVM"
         )
         support = transformed(fitted.rows)
         return GaussianMachine(
@@ -119,19 +137,14 @@ class SVMClassifier(Classifier):
 
 
 def _with_norms(features: sparse.csr_array) -> Any:
-    """Append to each row 1 and minus half its squared length. Rows with few zeros become dense, for BLAS."""
+    """Append to each row 1 and minus half its squared length. A small table, or one with few zeros, becomes dense."""
+    n_rows, width = features.shape
+    if n_rows * width <= max(features.nnz / _BLAS_ABOVE, _SMALL_CELLS):
+        table = np.ones((n_rows, width + 2))
+        cells = table[:, :width]
+        cells[:] = features.toarray()
+        table[:, -1] = np.vecdot(cells, cells) / -2
+        return table
     features = features.astype(np.float64)
-    extra = np.column_stack([np.ones(features.shape[0]), features.power(2).sum(axis=1) / -2])
-    if features.nnz > _BLAS_ABOVE * features.shape[0] * features.shape[1]:
-        return np.hstack([features.toarray(), extra])
+    extra = np.column_stack([np.ones(n_rows), features.power(2).sum(axis=1) / -2])
     return sparse.hstack([features, sparse.csr_array(extra)], "csr")
-
-
-def _gaussian(gamma: float, left: Any, right: Any) -> NDArray[np.float64]:
-    """With the two appended cells swapped on one side, a single product gives -|a - b|^2 / 2."""
-    columns = np.ascontiguousarray(
-        (2 * gamma * right).toarray("F").T if sparse.issparse(right) else 2 * gamma * right.T
-    )
-    columns[[-2, -1]] = columns[[-1, -2]]
-    exponents = left @ columns
-    return np.exp(exponents, out=exponents)

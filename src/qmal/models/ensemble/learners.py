@@ -14,7 +14,7 @@ from qmal.errors import QmalError
 from qmal.models.baselines import forests
 from qmal.models.baselines.boosted import BoostedClassifier, MissingLibrary, usual_rounds
 from qmal.models.baselines.folds import Fold, make_folds, unsplittable
-from qmal.models.baselines.matrix import library_seed, training_matrix
+from qmal.models.baselines.matrix import Matrix, library_seed, training_matrix
 from qmal.models.baselines.mlp import PerceptronClassifier, usual_epochs
 from qmal.models.baselines.simple import class_shares
 from qmal.models.baselines.svm import SVMClassifier
@@ -33,7 +33,7 @@ def _adaboost(job: Job, effort: float) -> Predictor:
     tree = DecisionTreeClassifier(max_depth=6 if job.training.n_classes == 2 else 12, max_features=0.15)
     model = AdaBoostClassifier(tree, n_estimators=_share(200, effort), random_state=library_seed(job))
     try:
-        return forests.freeze_adaboost(_fitted(model, job, "AdaBoost"))
+        return forests.freeze_adaboost(_fitted(model, training_matrix(job, "AdaBoost").merged()))
     except ValueError as error:
         if "worse than random" not in str(error):
             raise
@@ -51,14 +51,14 @@ def _gbdt(job: Job, effort: float) -> Predictor:
         model = GradientBoostingClassifier(
             n_estimators=n_rounds, max_depth=6, max_features="sqrt", init="zero", random_state=library_seed(job)
         )
-        return forests.freeze_gradient_boosting(_fitted(model, job, "GBDT"))
+        return forests.freeze_gradient_boosting(_fitted(model, training_matrix(job, "GBDT")))
 
 
 def _forest(job: Job, effort: float) -> Predictor:
     from sklearn.ensemble import RandomForestClassifier
 
     model = RandomForestClassifier(_share(100, effort), random_state=library_seed(job))
-    return forests.freeze_forest(_fitted(model, job, "The forest").estimators_)
+    return forests.freeze_forest(_fitted(model, training_matrix(job, "The forest")).estimators_)
 
 
 def _svm(job: Job, effort: float) -> Predictor:
@@ -137,10 +137,10 @@ def _folds(job: Job) -> list[Fold]:
     return folds
 
 
-def _fitted(model: Any, job: Job, learner: str) -> Any:
-    examples, matrix = training_matrix(job, learner)
+def _fitted(model: Any, matrix: Matrix) -> Any:
+    cells, codes, weights = matrix
     # Trees split on columns, and would each convert the matrix again.
-    return model.fit(matrix if isinstance(matrix, np.ndarray) else matrix.tocsc(), examples.codes, examples.row_weights)
+    return model.fit(cells if isinstance(cells, np.ndarray) else cells.tocsc(), codes, weights)
 
 
 def _share(count: int, effort: float) -> int:

@@ -20,9 +20,9 @@ Floats = NDArray[np.float64]
 
 MAX_K = 1000
 
-_TILE = 256
-# Similarities closer than this count as equal, so that rounding errors never pick a neighbour.
-_TIE = 1e-12
+_TILE_CELLS, _SMALLEST_PANEL = 1 << 16, 512
+# Similarities are rounded to whole steps, this many from 0 to 1, so that rounding errors do not pick a neighbour.
+_STEPS = 1e10
 _TIE_BREAK = 1e-6
 _CNOTS_A_CONTROLLED_SWAP = 8
 
@@ -68,19 +68,33 @@ class Neighbours(Predictor):
         return len(self.class_weights)
 
     @cached_property
-    def known(self) -> tuple[float, Floats, Floats]:
+    def known(self) -> tuple[float, Floats, Floats, NDArray[np.intp]]:
+        """The greatest length, and from the shortest row up the amplitudes, lengths and positions in `rows`."""
         longest = float(np.hypot.reduce(self.rows, axis=1, initial=0).max())
-        return longest, *polar(self.rows, longest)
+        amplitudes, lengths = polar(self.rows, longest)
+        order = np.argsort(lengths)
+        return longest, amplitudes[order], lengths[order], order
 
     def nearest(self, inputs: Floats) -> NDArray[np.int64]:
-        """Return each input's neighbours, nearest first. Of equally similar rows the earlier is nearer."""
-        longest, known, known_lengths = self.known
+        """Return each input's neighbours, nearest first. Of equally similar rows the earlier is nearer.
+
+        An input meets the rows from its own length upwards, then downwards, until length alone rules the rest out.
+        """
+        longest, known, known_lengths, numbers = self.known
         amplitudes, lengths = polar(inputs, longest)
         best, found = np.full((len(inputs), self.k), -np.inf), np.zeros((len(inputs), self.k), np.int64)
-        for own in spans(len(inputs), _TILE):
-            for panel in spans(len(known), _TILE**2 // (own.stop - own.start)):
-                overlaps = amplitudes[own] @ known[panel].T
-                _keep_best(overlaps, lengths[own], known_lengths[panel], self.w, panel.start, best[own], found[own])
+        size = max(_SMALLEST_PANEL, _TILE_CELLS // len(inputs))
+        panels, own = spans(len(known), size), np.searchsorted(known_lengths[:-1], lengths)
+        for upwards in True, False:
+            for panel in panels if upwards else panels[::-1]:
+                others = known_lengths[panel]
+                gaps = np.abs(lengths - lengths.clip(others[0], others[-1]))
+                meeting = np.flatnonzero(
+                    ((own < panel.stop) == upwards) & (best[:, -1] < _STEPS * (1 - self.w * gaps) + 1)
+                )
+                for span in spans(len(meeting), _TILE_CELLS // size):
+                    overlaps = amplitudes[meeting[span]] @ known[panel].T
+                    _keep_best(overlaps, meeting[span], lengths, numbers[panel], others, self.w, best, found)
         return found
 
     def logits(self, block: Block) -> NDArray[np.float64]:
@@ -147,24 +161,30 @@ class QKNNClassifier(Member):
 @kernel
 def _keep_best(
     overlaps: Floats,
+    inputs: NDArray[np.intp],
     lengths: Floats,
-    other_lengths: Floats,
+    candidates: NDArray[np.intp],
+    candidate_lengths: Floats,
     w: float,
-    first: int,
     best: Floats,
     found: NDArray[np.int64],
 ) -> None:
-    """Merge a tile of candidates, numbered from `first`, into each row's sorted list of the best so far."""
-    for row in range(len(overlaps)):
-        similarities, bar, n_better = overlaps[row], best[row, -1] + _TIE, 0
-        for other in range(len(similarities)):
-            similarities[other] = polar_similarity(similarities[other], lengths[row], other_lengths[other], w)
-            n_better += similarities[other] > bar
-        for other in range(len(similarities) if n_better else 0):
-            place = best.shape[1]
-            while place and similarities[other] > best[row, place - 1] + _TIE:
-                if place < best.shape[1]:
+    """Merge a tile of `inputs` by `candidates` into each input's sorted list of the best so far."""
+    k = best.shape[1]
+    for line in range(len(inputs)):
+        row = inputs[line]
+        steps, length, bar, n_close = overlaps[line], lengths[row], best[row, k - 1], 0
+        for other in range(len(steps)):
+            steps[other] = np.rint(_STEPS * polar_similarity(steps[other], length, candidate_lengths[other], w))
+            n_close += steps[other] >= bar
+        for other in range(len(steps) if n_close else 0):
+            if steps[other] < bar:
+                continue
+            value, number, place = steps[other], candidates[other], k
+            while place and (value, -number) > (best[row, place - 1], -found[row, place - 1]):
+                if place < k:
                     best[row, place], found[row, place] = best[row, place - 1], found[row, place - 1]
                 place -= 1
-            if place < best.shape[1]:
-                best[row, place], found[row, place] = similarities[other], first + other
+            if place < k:
+                best[row, place], found[row, place] = value, number
+                bar = best[row, k - 1]

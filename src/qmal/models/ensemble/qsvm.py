@@ -1,6 +1,7 @@
 """QSVM: a support vector machine on the fidelity kernel |<phi(x)|phi(y)>|^2."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -8,7 +9,9 @@ from numpy.typing import NDArray
 
 from qmal import checks
 from qmal.circuits.circuit import Circuit
-from qmal.models.baselines.margins import MAX_ROWS, SOLVERS, Solver, expand, fit_expansion
+from qmal.models.baselines.kernels import Floats, Kernel
+from qmal.models.baselines.margins import MAX_ROWS, fit_expansion
+from qmal.models.baselines.solvers import SOLVERS, Solver
 from qmal.models.classifier import Job
 from qmal.models.encoders.encoder import Encoder
 from qmal.models.ensemble.member import Member, check_feature_map, encode, feature_circuit, resources, scaled
@@ -21,6 +24,30 @@ from qmal.threads import spans
 MAX_QUBITS = 16
 _MAX_AMPLITUDES = 2**26
 _AMPLITUDES_AT_ONCE = 2**22
+_AMPLITUDES_IN_CACHE = 2**15
+
+
+class Fidelity(Kernel):
+    """Reads states."""
+
+    def __call__(self, left: States, right: States) -> Floats:
+        return state_fidelities(left, right)
+
+    def expansion(self, support: States, coefficients: Floats) -> Callable[[States], Floats]:
+        """The sum of c |<s|x>|^2 is <x|M|x> for M = the sum of c |s><s|, which on few qubits is the smaller."""
+        if support.shape[1] * coefficients.shape[1] > len(support):
+            return super().expansion(support, coefficients)
+        return partial(_expectations, np.hstack([support.T * column @ support.conj() for column in coefficients.T]))
+
+
+def _expectations(observables: States, states: States) -> Floats:
+    """Return <x|M|x> for each state, and each of the matrices that stand side by side in `observables`."""
+    size, width = observables.shape
+    values = np.empty((len(states), width // size))
+    for rows in spans(len(states), max(64, _AMPLITUDES_IN_CACHE // width)):
+        bras = states[rows].conj()
+        values[rows] = np.vecdot(bras[:, None], (bras @ observables).reshape(len(bras), -1, size)).real
+    return values
 
 
 class FidelityMachine(Predictor):
@@ -46,18 +73,14 @@ class FidelityMachine(Predictor):
         return len(self.bias)
 
     @cached_property
-    def states(self) -> States:
-        return prepare_states(self.circuit, self.support)
+    def expansion(self) -> Callable[[States], Floats]:
+        return Fidelity().expansion(prepare_states(self.circuit, self.support), self.coefficients)
 
     def logits(self, block: Block) -> NDArray[np.float64]:
         inputs = self.encoder(block)
-        parts = (
-            prepare_states(self.circuit, inputs[s])
-            for s in spans(len(inputs), _AMPLITUDES_AT_ONCE >> self.circuit.n_qubits)
-        )
+        parts = spans(len(inputs), _AMPLITUDES_AT_ONCE >> self.circuit.n_qubits)
         return (
-            np.concatenate([expand(state_fidelities, part, self.states, self.coefficients) for part in parts])
-            + self.bias
+            np.concatenate([self.expansion(prepare_states(self.circuit, inputs[part])) for part in parts]) + self.bias
         )
 
     def facts(self) -> dict[str, Any]:
@@ -117,7 +140,7 @@ class QSVMClassifier(Member):
         encoder = scaled(encoder, checks.number("gamma", self.gamma, 0, 1e9, ends="(]"))
         inputs, solver = encode(encoder, job.training), Solver(C, job.training.n_classes, method)
         fitted = fit_expansion(
-            job, lambda rows: prepare_states(circuit, inputs[rows]), state_fidelities, solver, max_rows, "QSVM", n_bags
+            job, lambda rows: prepare_states(circuit, inputs[rows]), Fidelity(), solver, max_rows, "QSVM", n_bags
         )
         return FidelityMachine(
             encoder=encoder,

@@ -10,14 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from qmal import checks
 from qmal.circuits.library import ENTANGLEMENTS
-from qmal.models.baselines.margins import SOLVERS
+from qmal.models.baselines.matrix import Matrix
 from qmal.models.baselines.mlp import Perceptron
-from qmal.models.baselines.scores import for_each_class
-from qmal.models.baselines.simple import Constant, Linear
+from qmal.models.baselines.simple import Constant, Linear, fit_logistic, freeze_logistic
+from qmal.models.baselines.solvers import SOLVERS
 from qmal.models.baselines.svm import GaussianMachine
 from qmal.models.baselines.trees import Trees
 from qmal.models.classifier import Classifier, Job
-from qmal.models.encoders.encoder import Encoder
 from qmal.models.ensemble.learners import LEARNERS, fit_learners, stacked_features
 from qmal.models.ensemble.member import with_table
 from qmal.models.ensemble.vote import Vote, fit_vote
@@ -78,15 +77,10 @@ class StackClassifier(Classifier):
         self.random_state = random_state
 
     def _learn(self, job: Job) -> Stacked:
-        from sklearn.linear_model import LogisticRegression
-
-        top, examples = LogisticRegression(C=checks.number("C", self.C, 0, ends="(]"), max_iter=1000), job.training
+        C = checks.number("C", self.C, 0, ends="(]")
         learners, features = fit_learners(job, self.effort)
-        top.fit(features, examples.codes, examples.row_weights)
-        weights, bias = (for_each_class(array, examples.n_classes) for array in (top.coef_.T, top.intercept_))
-        return Stacked(
-            learners=learners, top=Linear(map=Encoder(kind="learned", transform=None, weights=weights, bias=bias))
-        )
+        top = fit_logistic(Matrix(features, job.training.codes, job.training.row_weights), C)
+        return Stacked(learners=learners, top=freeze_logistic(top))
 
 
 class EnsembleClassifier(Classifier):

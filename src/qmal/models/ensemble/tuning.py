@@ -14,17 +14,17 @@ from sklearn.base import clone
 
 from qmal import progress
 from qmal.models.baselines.folds import make_folds
-from qmal.models.baselines.margins import Solver, gram_matrix
 from qmal.models.baselines.matrix import library_seed
+from qmal.models.baselines.solvers import Solver
 from qmal.models.classifier import Job
 from qmal.models.encoders.encoder import Encoder
 from qmal.models.ensemble.learners import held_out_probabilities
 from qmal.models.ensemble.member import GAMMAS, Member, encode
 from qmal.models.ensemble.optimisers import LOSSES, OPTIMIZERS
-from qmal.models.ensemble.qsvm import QSVMClassifier
+from qmal.models.ensemble.qsvm import Fidelity, QSVMClassifier
 from qmal.models.examples import Examples
 from qmal.process import Shared
-from qmal.simulate.fidelity import prepare_states, state_fidelities
+from qmal.simulate.fidelity import prepare_states
 
 Floats = NDArray[np.float64]
 
@@ -73,7 +73,7 @@ def _kernel_validator(member: QSVMClassifier, encoder: Encoder, job: Job) -> Cal
 
     @cache  # One matrix serves every C and every fold.
     def gram(gamma: float) -> Any:
-        return gram_matrix(state_fidelities, prepare_states(member.circuit(), gamma * inputs)).astype(np.float32)
+        return Fidelity().gram(prepare_states(member.circuit(), gamma * inputs)).astype(np.float32)
 
     def held_out(C: float, gamma: float) -> Floats:
         solver = Solver(C, examples.n_classes, member.solver)

@@ -188,7 +188,8 @@ class VQCClassifier(Member):
         gammas = GAMMAS if self.gamma == "auto" else [checks.number("gamma", self.gamma, 0, 1e9, ends="(]")]
         examples = job.at_most(checks.whole_number("max_rows", self.max_rows, 2), "VQC")
         truth = np.eye(n_classes)[examples.codes]
-        bags = list(zip(draw_bags(examples.codes, n_bags, job.random), job.random.spawn(n_bags), strict=True))
+        draws = draw_bags(examples.codes, n_bags, job.random)
+        bags = {gamma: list(zip(draws, job.random.spawn(n_bags), strict=True)) for gamma in gammas}
 
         def train(states: Floats, bag: tuple[NDArray[np.int64], np.random.Generator]) -> tuple[float, Floats, int]:
             draws, random = bag
@@ -201,12 +202,12 @@ class VQCClassifier(Member):
         def fit(gamma: float) -> tuple[float, Variational]:
             own = scaled(encoder, gamma)
             states = real_states(circuit, encode(own, examples))
-            losses, weights, n_iter = zip(*map_threads(partial(train, states), bags), strict=True)
+            losses, weights, n_iter = zip(*map_threads(partial(train, states), bags[gamma]), strict=True)
             return sum(losses), Variational(
                 encoder=own, feature_map=circuit, n_scores=n_classes, weights=np.array(weights), n_iter=max(n_iter)
             )
 
-        return min(map(fit, gammas), key=lambda found: found[0])[1]
+        return min(map_threads(fit, gammas), key=lambda found: found[0])[1]
 
     @property
     def n_iter_(self) -> int:
