@@ -1,14 +1,9 @@
-"""Time feature extraction against pefile's full parse, and its growth from 1,000 to 10,000 files.
+"""The time and memory of `qmal extract`, from 1 to 10,000 files: `python -m benchmarks.extraction FOLDER`.
 
-    python -m benchmarks.extraction speed FOLDER
-    python -m benchmarks.extraction scale FOLDER
-
-FOLDER holds harmless PE files. `scale` needs Linux, and room for 10,000 copies of those under 256 KB.
+FOLDER holds harmless PE files. It needs Linux, and room for 10,000 copies of those under 256 KB.
 """
 
 import argparse
-import gc
-import os
 import re
 import subprocess
 import sys
@@ -18,21 +13,8 @@ from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
 
-import numpy as np
-import pefile
-
-from qmal.features.extractors import opcodes
-from qmal.features.image import Image
 from qmal.features.records import OK, read_file
-from qmal.features.sets import PE
 from qmal.features.walk import walk
-
-
-def seconds(function, *arguments, **keywords):
-    start = time.perf_counter()
-    function(*arguments, **keywords)
-    gc.collect()  # Each side pays for its own garbage.
-    return time.perf_counter() - start
 
 
 def peak_megabytes(command):
@@ -48,26 +30,6 @@ def peak_megabytes(command):
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return peaks.pop(process.pid) / 1024, max(peaks.values()) / 1024
-
-
-def speed(files):
-    """Time each file in this process. qmal reads and hashes it too; pefile is handed its bytes."""
-    times = []
-    gc.freeze()
-    for path in files:
-        data = Path(path).read_bytes()
-        ours, image = seconds(read_file, path), Image(data)
-        more_code = seconds(opcodes.opcode_features, image, len(data)) - seconds(opcodes.opcode_features, image)
-        times.append((seconds(pefile.PE, data=data), ours, ours + more_code))
-    peer, capped, uncapped = np.array(times).T * 1000
-    print(f"{len(files)} files, {sum(map(os.path.getsize, files)) / 1e6:.0f} MB, {len(PE.columns)} features")
-    print(f"{'':22}{'mean ms':>9}{'median ms':>11}{'speed-up: total':>17}{'median':>8}{'worst':>7}{'files >= 3':>12}")
-    for name, own in {"pefile, full parse": peer, "qmal": capped, "qmal, no cap on code": uncapped}.items():
-        ratios = peer / own
-        print(
-            f"{name:22}{own.mean():9.1f}{np.median(own):11.1f}{peer.sum() / own.sum():17.1f}"
-            f"{np.median(ratios):8.1f}{ratios.min():7.1f}{np.mean(ratios >= 3):12.0%}"
-        )
 
 
 def scale(files):
@@ -90,9 +52,6 @@ def scale(files):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measure", choices=("speed", "scale"))
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    options = parser.parse_args()
-    readable = [path for path in walk(options.folder) if read_file(path).status == OK]
-    {"speed": speed, "scale": scale}[options.measure](readable)
+    scale([path for path in walk(parser.parse_args().folder) if read_file(path).status == OK])

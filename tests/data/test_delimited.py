@@ -213,3 +213,10 @@ def test_short_lines_in_another_encoding(write):
     np.testing.assert_array_equal(read_data(write((CLEAN + "# exporté\n").encode("cp1252"))).X, ROWS)
     with pytest.raises(QmalError, match="line 6 has 1 cells"):
         read_data(write((CLEAN + "Résumé\n").encode("cp1252")))
+
+
+@pytest.mark.parametrize("ids", [("007", "7"), ("12345678901234567", "12345678901234568")])
+def test_a_label_file_joins_on_ids_as_they_are_written(write, ids):
+    write(f"id,label\nx9,0\n{ids[1]},0\n{ids[0]},1\n", "set/labels.csv")
+    rows = write(f"a,id,b\n5,{ids[0]},2\n6,{ids[1]},3\n", "set/rows.csv")
+    assert read_data(rows.parent, drop="id").y.tolist() == [1, 0]

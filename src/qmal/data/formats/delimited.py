@@ -165,7 +165,8 @@ def _guess_types(sample: list[list[str]], layout: Layout, task: Task) -> list[pa
         if folded(name) in verbatim or not cells:
             return _TEXT
         if "".join(cells).isdecimal():
-            return _FLAG if cells <= {"0", "1"} else _WHOLE
+            padded = any(cell[0] == "0" != cell for cell in cells)  # The id 007 is not 7.
+            return _FLAG if cells <= {"0", "1"} else _TEXT if padded else _WHOLE
         return _NUMBER if all(map(plain.fullmatch, cells)) else _TEXT
 
     return list(map(guess, layout.names, *sample))
