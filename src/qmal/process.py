@@ -62,8 +62,11 @@ def serial_blas() -> Iterator[None]:
 
 
 @Shared
-def kept_warning_filters() -> AbstractContextManager[Any]:
-    """Put the filters back, which scikit-learn changes at every call. Our models report convergence in their notes."""
+@contextmanager
+def kept_warning_filters() -> Iterator[None]:
+    """Put the filters back, which scikit-learn changes at every call, and hide its advice on our inner models."""
     from sklearn.exceptions import ConvergenceWarning
 
-    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # A model's notes tell of that.
+        warnings.filterwarnings("ignore", "The number of unique classes is greater than")
+        yield

@@ -63,6 +63,25 @@ def test_periods_and_classes_are_scikit_learns():
     assert type(result).model_validate_json(result.model_dump_json()) == result
 
 
+def test_data_frames_and_paths_in_the_home_folder_are_taken(tmp_path, monkeypatch):
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path))
+    result = qmal.compare(programs(), "tree", seeds=1, controls=False, out="~/out")
+    assert len(list(tmp_path.glob("out/runs/*.json"))) == 1
+    assert "tree" in str(result) and "ModelResult(" not in str(result)
+    study = qmal.study([programs(), {"source": programs(), "test": programs(70, 1)}], "tree", seeds=1, controls=False)
+    assert [each.n_test_rows for each in study.results.values()] == [result.n_test_rows, 70]
+    qmal.save(small_model().fit_data(qmal.read_data(programs())), "~/m.qmal")
+    assert qmal.export_model(qmal.load("~/m.qmal"), "~/export")[0] == tmp_path / "export/circuit.qasm"
+
+
+def test_classes_beyond_a_byte_keep_their_calls(tmp_path):
+    data = qmal.Dataset(np.arange(600.0)[:, None] // 2, np.arange(600) // 2)
+    for _ in "fresh", "saved":
+        result = qmal.compare(Split(data, data, "itself"), "tree", seeds=1, controls=False, out=tmp_path)
+        assert result["tree"].class_recall == (1.0,) * 300
+
+
 def test_a_training_score_gets_no_verdict(data):
     assert qmal.compare(Split(data, data, "itself"), "tree", seeds=2).verdict == ()
 

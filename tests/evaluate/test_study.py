@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from tables import programs
 
 import qmal
+from qmal.data import row_hashes
 from qmal.evaluate import runs
 from qmal.evaluate.provenance import data_digest
 from qmal.evaluate.study import read_plan
@@ -97,7 +98,8 @@ def test_a_change_never_meets_a_stale_run(folder, fits, monkeypatch):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
 def test_a_change_below_float32s_precision_is_a_change(form):
     stamps = 1.7e9 + np.arange(8.0).reshape(4, 2)
-    digests = [data_digest(qmal.Dataset(form(X), np.arange(4) % 2)) for X in (stamps, stamps.copy(), stamps + 1)]
+    tables = [form(X) for X in (stamps, stamps.copy(), stamps + 1)]
+    digests = [data_digest(qmal.Dataset(X, np.arange(4) % 2), row_hashes(X)) for X in tables]
     assert digests[0] == digests[1] != digests[2]
 
 

@@ -9,6 +9,8 @@ from tables import blobs
 
 import qmal
 from qmal import Circuit, Input, Weight
+from qmal.data import row_hashes
+from qmal.evaluate import intervals
 from qmal.evaluate.controls import controls_of
 from qmal.evaluate.intervals import Resampled, half_width, units_of
 from qmal.evaluate.lineup import line_up
@@ -100,8 +102,24 @@ def test_a_rare_class_keeps_a_perfect_mean_in_doubt():
 
 
 def test_groups_and_equal_rows_are_resampled_together():
-    units = units_of(np.array([7, 7, 8, 9, 5, 6], np.uint64), np.array(["a", "b", "b", "c", "", ""]))
+    data = qmal.Dataset(np.c_[[7, 7, 8, 9, 5, 6]], None, groups=np.array(["a", "b", "b", "c", "", ""]))
+    units = units_of(row_hashes(data.X), data)
     assert units[0] == units[1] == units[2] and len(set(units)) == 4
+
+
+def test_many_units_in_lots_give_the_intervals_of_the_units_themselves(monkeypatch):
+    random = np.random.default_rng(0)
+    units = np.repeat(np.arange(12_000), random.zipf(2.5, 12_000).clip(max=50))
+    truth = random.choice(3, 12_000, p=[0.9, 0.098, 0.002])
+    calls = {name: np.where(random.random((1, 12_000)) < 0.8, truth, 1)[:, units] for name in "ab"}
+
+    def widths():
+        resampled = Resampled(truth[units], units, calls)
+        return [resampled.difference("a", "b", 1)[1], np.ptp(resampled.intervals("a")["accuracy"])]
+
+    in_lots = widths()
+    monkeypatch.setattr(intervals, "_MOST_LOTS", 12_000)
+    assert in_lots != widths() == pytest.approx(in_lots, rel=0.15)  # Two sets of resamples differ by about 5%.
 
 
 def funnel(n_qubits):

@@ -47,7 +47,7 @@ def scan(
     $ qmal scan files.qmal incoming/
     $ qmal scan files.qmal incoming/ --out verdicts.csv
     """
-    from qmal.evaluate.verdicts import Scanner
+    from qmal.evaluate.scanner import Scanner
     from qmal.models.file import load
     from qmal.report import scanning, verdicts
     from qmal.report.rows import tally

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from qmal import checks
 from qmal.data import Dataset, Split, read_data, row_hashes, split_data
+from qmal.data.reading import Readable
+from qmal.data.tables import is_frame
 from qmal.errors import QmalError, UsageError
 from qmal.evaluate.judging import judge
 from qmal.evaluate.lineup import Entry, Grid, Models, line_up
@@ -18,8 +21,9 @@ from qmal.evaluate.scoring import Exam, Outcome
 from qmal.evaluate.unscorable import featureless, scored_anyway
 from qmal.files import StrPath
 from qmal.models.presets import DEFAULT_MODELS
+from qmal.progress import progress_bars
 
-Data = Dataset | Split | StrPath
+Data: TypeAlias = Dataset | Split | Readable
 
 
 def compare(
@@ -41,7 +45,7 @@ def compare(
     in the folder `out`, and found there again. `scheduler` is the address of a Dask cluster.
     """
     entries, seed_list = line_up(models, settings, controls=controls), seed_range(seed, seeds)
-    with open_runner(out, scheduler) as runner:
+    with progress_bars(), open_runner(out, scheduler) as runner:
         return compare_entries(as_split(data), entries, seed_list, runner, malware_share)
 
 
@@ -54,13 +58,14 @@ def compare_entries(
     n_data_sets: int = 1,
 ) -> Result:
     """A failed run is recorded. Only if none of the models asked for has a run is the first error raised."""
-    seen = np.isin(row_hashes(split.test.X), row_hashes(split.train.X))
-    exam = Exam.of(split.test, seen, np.unique(split.train.y), malware_share)
-    data_hash = digest(data_digest(split.train), data_digest(split.test))
+    hashes = row_hashes(split.train.X)
+    exam = Exam.of(split.test, hashes, np.unique(split.train.y), malware_share)
+    data_hash = digest(data_digest(split.train, hashes), data_digest(split.test, exam.hashes))
     orders: dict[str, Order] = {}
     keys: dict[Entry, list[str]] = {entry: [] for entry in entries}
-    for entry in entries:
-        for seed in seeds if entry.random else seeds[:1]:
+    # Seed by seed, so that runs side by side do not plan the same circuit. A slow baseline must not start last.
+    for seed in seeds:
+        for entry in sorted((e for e in entries if e.random or seed == seeds[0]), key=lambda e: e.random):
             order = Order(entry.seeded(seed), seed)
             orders[key := order.key(entry.name, digest(data_hash, exam.malware_share))] = order
             keys[entry].append(key)
@@ -84,7 +89,7 @@ def compare_entries(
         synthetic=split.train.synthetic,
         split=split.description,
         n_training_rows=len(split.train),
-        verdict=() if seen.all() else judge(entries, results, resampled, len(seen), n_data_sets, failed),
+        verdict=() if exam.seen.all() else judge(entries, results, resampled, len(split.test), n_data_sets, failed),
         models=tuple(results.values()),
         failures=[Failure(model=e.name, seed=orders[key].seed, error=explained(error)) for e, key, error in errors],
         notes=(*split.notes, *scored_anyway(featureless(split.test.X))),
@@ -99,11 +104,15 @@ def explained(error: Exception) -> str:
     return str(error) if isinstance(error, QmalError) else f"{type(error).__name__}: {error}"
 
 
+def is_unread(data: Data) -> bool:
+    return isinstance(data, str | os.PathLike) or is_frame(data)
+
+
 def as_split(data: Data) -> Split:
-    if isinstance(data, str | os.PathLike):
+    if is_unread(data):
         data = read_data(data)
     if not isinstance(data, Dataset | Split):
         raise UsageError(
-            f"data must be a path, a data set's name or the result of read_data, got a {type(data).__name__}."
+            f"data must be a path, a set's name, a DataFrame or the result of read_data, got a {type(data).__name__}."
         )
     return data if isinstance(data, Split) else split_data(data)

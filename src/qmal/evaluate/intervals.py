@@ -1,7 +1,7 @@
 """Intervals that cover both the test rows and the seeds. docs/verdict.md explains the method."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,27 +9,38 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import betaincinv, chdtri, stdtrit
 
-from qmal.evaluate.metrics import averages
-from qmal.threads import spans
+from qmal.data.dataset import Dataset
+from qmal.data.hashes import Hashes
+from qmal.data.holdout import group_hashes
+from qmal.evaluate.metrics import Floats, averages
 
 ERROR_RATE = 0.05
 _RESAMPLES = 1000
 _UPPER_BOUND = 0.85
-_CELLS_AT_ONCE = 1 << 22
+# More units than this are dealt at random into as many lots, and those are resampled. A sum of independent units has
+# their variance, so that only adds an error of sqrt(2 / lots), half of what the finite resamples bring.
+_MOST_LOTS = 4096
+_MODELS_KEPT = 10
 
 Codes = NDArray[np.integer[Any]]
 
 
-def units_of(hashes: NDArray[np.uint64], groups: NDArray[Any] | None) -> Codes:
-    """Number the rows so that equal ones, and those of one group, share a number."""
+def units_of(hashes: Hashes, data: Dataset) -> Codes:
+    """Number the rows, whose `hashes` these are, so that equal ones and those of one group share a number."""
     units = np.unique(hashes, return_inverse=True)[1]
-    if groups is None:
+    if data.groups is None:
         return units
-    names, members = np.unique(groups.astype(str), return_inverse=True)
-    grouped = ~np.isin(names, ["", "nan", "None", "<NA>"])[members]
-    links = np.ones(grouped.sum()), (units[grouped], len(units) + members[grouped])
-    components = connected_components(sparse.coo_array(links, (2 * len(units),) * 2), directed=False)[1]
-    return np.unique(components[units], return_inverse=True)[1]
+    groups = np.unique(group_hashes(data.groups, data.X), return_inverse=True)[1]
+    links = sparse.coo_array((np.ones(len(units)), (units, len(units) + groups)), (2 * len(units),) * 2)
+    return np.unique(connected_components(links, directed=False)[1][units], return_inverse=True)[1]
+
+
+class _Counts(NamedTuple):
+    """Each has the axes (tally, resample, class). A model's two tallies are its hits and its calls."""
+
+    whole: Floats
+    drawn: Floats
+    halves: Floats
 
 
 class Resampled:
@@ -37,40 +48,29 @@ class Resampled:
 
     def __init__(self, truth: Codes, units: Codes, calls: Mapping[str, Codes]) -> None:
         self.n_units = int(units.max()) + 1
-        n_classes = 1 + int(max(truth.max(), *(called.max() for called in calls.values())))
-
-        def tally(codes: Codes, counted: Any) -> sparse.csr_array:
-            """Count each class in each unit, as a mean over the seeds."""
-            cells = codes.ravel(), np.tile(units, len(codes))
-            values = np.broadcast_to(counted, codes.shape).ravel() / len(codes)
-            return sparse.csr_array((values, cells), (n_classes, self.n_units))
-
-        tallies = [tally(truth[None], 1)]
-        tallies += [tally(called, counted) for called in calls.values() for counted in (called == truth, 1)]
-        stacked, random = sparse.vstack(tallies, "csr"), np.random.default_rng(0)
-        drawn, halves = [], []
-        for span in spans(_RESAMPLES, max(1, _CELLS_AT_ONCE // self.n_units)):
-            picks = random.integers(self.n_units, size=(span.stop - span.start, self.n_units))
-            drawn.append(stacked @ np.column_stack([np.bincount(row, minlength=self.n_units) for row in picks]))
-            halves.append(stacked @ random.integers(2, size=picks.shape[::-1], dtype=np.int8))
-        # Each has the axes (tally, resample, class).
-        self._whole, self._drawn, self._halves = (
-            np.hstack(parts).reshape(len(tallies), n_classes, -1).transpose(0, 2, 1)
-            for parts in ([stacked.sum(axis=1)[:, None]], drawn, halves)
-        )
+        self._n_classes = 1 + int(max(truth.max(), *(called.max() for called in calls.values())))
         # A mean over the classes is as sure as one share of this many units, which are few if a class is rare.
-        class_units = np.diff(tallies[0].indptr)
+        class_units = np.bincount(np.unique(truth.astype(np.int64) * self.n_units + units) // self.n_units)
         self._n_macro_units = np.count_nonzero(class_units) ** 2 / np.sum(1 / class_units[class_units > 0])
-        self._own = {name: slice(1 + 2 * number, 3 + 2 * number) for number, name in enumerate(calls)}
+
+        random, n_lots = np.random.default_rng(0), min(self.n_units, _MOST_LOTS)
+        self._lots = units if n_lots == self.n_units else (random.permutation(self.n_units) % n_lots)[units]
+        drawn = [np.bincount(picks, minlength=n_lots) for picks in random.integers(n_lots, size=(_RESAMPLES, n_lots))]
+        halves = random.integers(2, size=(n_lots, _RESAMPLES), dtype=np.int8)
+        self._weights = np.hstack([np.ones((n_lots, 1)), np.array(drawn, np.int16).T, halves])
+
+        self._truth, self._calls = truth, calls
+        self._rows = self._count(truth[None], [1])
+        self._latest: dict[str, _Counts] = {}
         self._seeds = {
-            name: averages(_counts(called, called == truth, n_classes), self._whole[0], _counts(called, 1, n_classes))
+            name: averages(self._by_seed(called, called == truth), self._rows.whole[0], self._by_seed(called, 1))
             for name, called in calls.items()
         }
 
     def intervals(self, name: str) -> dict[str, tuple[float, float]]:
         """Return a 95% interval for each of one model's averages."""
         found = {}
-        for metric, resampled in self._scores(self._drawn[self._own[name]], self._drawn).items():
+        for metric, resampled in self._scores(self._counts(name).drawn, self._rows.drawn).items():
             seeds = self._seeds[name][metric]
             reach = half_width(resampled.var(), self.n_units, [seeds], ERROR_RATE)
             # Resampling misses the errors that these rows happen to lack, which matters near 0 and 1.
@@ -81,18 +81,37 @@ class Resampled:
 
     def difference(self, name: str, other: str, n_comparisons: int) -> tuple[float, float]:
         """Return one model's F1 less another's, and how far its interval reaches to either side."""
-        ours, theirs = self._own[name], self._own[other]
+        ours, theirs = self._counts(name), self._counts(other)
 
         def variance(first: NDArray[Any], second: NDArray[Any], rows: NDArray[Any]) -> float:
             return float(np.var(self._scores(first, rows)["f1"] - self._scores(second, rows)["f1"]))
 
-        resampled = variance(self._drawn[ours], self._drawn[theirs], self._drawn)
+        resampled = variance(ours.drawn, theirs.drawn, self._rows.drawn)
         # Resampling sees no variance in a class of one or two rows. Swapping the models' calls on half the units does.
-        moved = self._halves[theirs] - self._halves[ours]
-        swapped = variance(self._whole[ours] + moved, self._whole[theirs] - moved, self._whole)
+        moved = theirs.halves - ours.halves
+        swapped = variance(ours.whole + moved, theirs.whole - moved, self._rows.whole)
         seeds = [self._seeds[name]["f1"], self._seeds[other]["f1"]]
         reach = half_width(max(resampled, swapped), self.n_units, seeds, ERROR_RATE / n_comparisons)
         return float(seeds[0].mean() - seeds[1].mean()), reach
+
+    def _counts(self, name: str) -> _Counts:
+        """Keep only the latest few, since a grid may hold thousands of models."""
+        called = self._calls[name]
+        self._latest[name] = self._latest.pop(name, None) or self._count(called, [called == self._truth, 1])
+        if len(self._latest) > _MODELS_KEPT:
+            del self._latest[next(iter(self._latest))]
+        return self._latest[name]
+
+    def _count(self, codes: Codes, tallies: list[Any]) -> _Counts:
+        """Count each class among the rows that each tally marks, as a mean over the seeds."""
+        cells, shape = (codes.ravel(), np.tile(self._lots, len(codes))), (self._n_classes, len(self._weights))
+        shares = (np.broadcast_to(marked, codes.shape).ravel() / len(codes) for marked in tallies)
+        counts = np.array([(sparse.csr_array((each, cells), shape) @ self._weights).T for each in shares])
+        return _Counts(*np.split(counts, [1, 1 + _RESAMPLES], axis=1))
+
+    def _by_seed(self, calls: Codes, marked: Any) -> Floats:
+        weights = np.broadcast_to(marked, calls.shape)
+        return np.array([np.bincount(row, own, self._n_classes) for row, own in zip(calls, weights, strict=True)])
 
     @staticmethod
     def _scores(own: NDArray[Any], rows: NDArray[Any]) -> dict[str, Any]:
@@ -120,8 +139,3 @@ def exact_interval(share: float, n_units: float) -> tuple[float, float]:
     low = betaincinv(hits, misses + 1, ERROR_RATE / 2) if hits > 0 else 0
     high = betaincinv(hits + 1, misses, 1 - ERROR_RATE / 2) if misses > 0 else 1
     return float(low), float(high)
-
-
-def _counts(calls: Codes, counted: Any, n_classes: int) -> NDArray[Any]:
-    weights = np.broadcast_to(counted, calls.shape)
-    return np.array([np.bincount(row, own, n_classes) for row, own in zip(calls, weights, strict=True)])

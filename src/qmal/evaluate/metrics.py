@@ -12,6 +12,7 @@ from qmal.evaluate.result import Metrics
 MALWARE_SHARE = 0.01
 _FEWEST_FALSE_ALARMS = 10
 _CALIBRATION_BINS = 15
+_MOST_PERIODS = 72
 _ROC_RATES = 10 ** (np.arange(-40, 1) / 10)
 
 Floats = NDArray[np.float64]
@@ -67,6 +68,29 @@ def roc_curve(truth: NDArray[Any], predictions: Predictions, benign: Label | Non
     rates = _ROC_RATES[_ROC_RATES * min(len(others) for _, others in contests) >= 1]
     detected = np.mean([_detected(*contest, rates) for contest in contests], axis=0)
     return list(zip(rates.round(7).tolist(), detected.round(5).tolist(), strict=True))
+
+
+def f1_over_time(
+    truth: NDArray[Any], called: NDArray[Any], time: NDArray[np.datetime64] | None
+) -> tuple[dict[str, float], float | None]:
+    """Return the F1 of each month, else year or day, and the area under that curve as a share of a perfect one's.
+
+    `truth` and `called` number the classes from 0.
+    """
+    if time is None:
+        return {}, None
+    dated = ~np.isnat(time)
+    truth, called, n_classes = truth[dated], called[dated], 1 + int(max(truth.max(), called.max()))
+    for unit in "MYD":
+        periods, numbers = np.unique(time[dated].astype(f"datetime64[{unit}]"), return_inverse=True)
+        if 2 <= len(periods) <= _MOST_PERIODS:
+            counts = (
+                np.bincount(numbers * n_classes + codes, marked, len(periods) * n_classes).reshape(-1, n_classes)
+                for codes, marked in ((truth, truth == called), (truth, None), (called, None))
+            )
+            scores, steps = averages(*counts)["f1"], periods.astype(np.int64)
+            return dict(zip(map(str, periods), scores, strict=True)), np.trapezoid(scores, steps) / np.ptp(steps)
+    return {}, None
 
 
 def _alarms(malware: NDArray[np.bool_], flagged: NDArray[np.bool_], share: float) -> dict[str, Any]:

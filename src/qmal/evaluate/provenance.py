@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qmal.data.hashes import row_hashes
+from qmal.data.hashes import Hashes
 from qmal.data.tables import Table, is_frame, is_sparse, row_blocks
 
 if TYPE_CHECKING:
@@ -29,12 +29,12 @@ def digest(*parts: Any) -> str:
     return total.hexdigest()[:32]
 
 
-def data_digest(data: "Dataset") -> str:
-    """Hash all that a fit or a score reads: the rows in order, their labels, dates and groups."""
+def data_digest(data: "Dataset", hashes: Hashes) -> str:
+    """Hash all that a fit or a score reads: the rows, whose `hashes` these are, their labels, dates and groups."""
     time = None if data.time is None else data.time.astype("datetime64[s]")
     groups = None if data.groups is None else data.groups.tolist()
     roles = data.feature_names, data.task.text_columns, data.benign, data.positive
-    return digest(row_hashes(data.X), _fine_print(data.X), data.X.shape, data.y.tolist(), time, groups, roles)
+    return digest(hashes, _fine_print(data.X), data.X.shape, data.y.tolist(), time, groups, roles)
 
 
 def _fine_print(X: Table) -> Any:

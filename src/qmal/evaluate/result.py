@@ -28,6 +28,11 @@ class Document(Record):
             return [cls._encodable(item) for item in value]
         return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
+    def __str__(self) -> str:
+        from qmal.report.output import document_text
+
+        return document_text(self)
+
     def _repr_html_(self) -> str:
         from qmal.report.output import notebook_html
 

@@ -16,7 +16,7 @@ from qmal.data.dataset import Dataset
 from qmal.errors import QmalError
 from qmal.evaluate.provenance import digest, settings_of, versions
 from qmal.evaluate.scoring import Exam, Outcome
-from qmal.files import StrPath, atomic_write, check_writable
+from qmal.files import StrPath, atomic_write, check_writable, user_path
 from qmal.models.circuit_classifier import CircuitClassifier
 from qmal.models.classifier import Classifier
 from qmal.process import kept_warning_filters, serial_blas
@@ -110,7 +110,7 @@ class Runner:
 
 @contextmanager
 def open_runner(out: StrPath | None, scheduler: str | None) -> Iterator[Runner]:
-    folder = None if out is None else Path(out, "runs")
+    folder = None if out is None else user_path(out) / "runs"
     if folder:
         if folder.parent.is_file():
             raise QmalError(f"cannot write into {out}: it is a file. Name a folder.")

@@ -7,20 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ConfigDict
 
 from qmal import checks
 from qmal.circuits.circuit import Circuit
 from qmal.data.dataset import Dataset
-from qmal.data.hashes import row_hashes
-from qmal.evaluate.intervals import Resampled, units_of
-from qmal.evaluate.metrics import MALWARE_SHARE, Predictions, measure, roc_curve
+from qmal.data.hashes import Hashes, row_hashes
+from qmal.evaluate.intervals import Codes, Resampled, units_of
+from qmal.evaluate.metrics import MALWARE_SHARE, Predictions, f1_over_time, measure, roc_curve
 from qmal.evaluate.provenance import data_digest, settings_of
 from qmal.evaluate.result import ModelResult, Record, Result, Role, Run
 from qmal.evaluate.unscorable import new_category_notes, scored_anyway, unscorable_rows
 from qmal.models.classifier import Classifier
 from qmal.models.presets import nearest_preset
 
-_MOST_PERIODS = 72
 _MOST_CONFUSED_CLASSES = 128
 _MOST_DRAWN_WIRES, _MOST_DRAWN_GATES = 16, 1000
 _DRAWING_WIDTH = 150
@@ -29,9 +29,11 @@ _DRAWING_WIDTH = 150
 class Outcome(Record):
     """All that is kept of one fitted model."""
 
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     run: Run
-    called: list[int]
-    """For each test row, the position in `labels` of the label that it was given."""
+    called: bytes
+    """For each test row, the position in `labels` of the label that it was given, in the type of `Exam.truth`."""
     structure: dict[str, Any]
     drawing: str | None
     notes: tuple[str, ...]
@@ -42,24 +44,33 @@ class Exam:
     """The test rows, and what scoring any model on them needs."""
 
     data: Dataset
+    hashes: Hashes
     seen: NDArray[np.bool_]
     classes: NDArray[Any]
     labels: NDArray[Any]
+    truth: Codes
+    """Each row's position in `labels`, in the smallest type that holds it: every run keeps such an array."""
     malware_share: float
 
     @classmethod
-    def of(cls, data: Dataset, seen: NDArray[np.bool_], classes: NDArray[Any], malware_share: float) -> Self:
+    def of(cls, data: Dataset, training_hashes: Hashes, classes: NDArray[Any], malware_share: float) -> Self:
         share = checks.number("malware_share", malware_share, 0, 1, ends="()")
-        return cls(data, seen, classes, np.union1d(classes, data.y), share)
+        hashes, labels = row_hashes(data.X), np.union1d(classes, data.y)
+        truth = np.searchsorted(labels, data.y).astype(np.min_scalar_type(len(labels)))
+        return cls(data, hashes, np.isin(hashes, training_hashes), classes, labels, truth, share)
 
     def score(self, model: Any, seed: int | None, fit_seconds: float | None, threshold: float | None = None) -> Outcome:
         data, start = self.data, time.perf_counter()
         predictions = predictions_of(model, data, threshold)
         seconds = time.perf_counter() - start
-        metrics = unseen = measure(data.y, predictions, data.benign, self.malware_share)
+        # Numbers compare and sort far faster than text.
+        called, classes = (np.searchsorted(self.labels, own) for own in (predictions.labels, predictions.classes))
+        predictions, labels = Predictions(called, classes, predictions.scores), self.labels.tolist()
+        truth, benign = self.truth, None if data.benign is None else [*labels, data.benign].index(data.benign)
+        metrics = unseen = measure(truth, predictions, benign, self.malware_share)
         if self.seen.any() and not self.seen.all():
-            unseen = measure(data.y[~self.seen], predictions.take(~self.seen), data.benign, self.malware_share)
-        periods, area = _over_time(data, predictions)
+            unseen = measure(truth[~self.seen], predictions.take(~self.seen), benign, self.malware_share)
+        periods, area = f1_over_time(truth, called, data.time)
         predictor = model.predictor_ if isinstance(model, Classifier) else None
         run = Run(
             seed=seed,
@@ -67,27 +78,27 @@ class Exam:
             score_seconds=seconds,
             metrics=metrics,
             unseen=None if self.seen.all() else unseen,
-            roc=tuple(roc_curve(data.y, predictions, data.benign)),
+            roc=tuple(roc_curve(truth, predictions, benign)),
             periods=periods,
             area_under_time=area,
             losses=tuple(getattr(predictor, "losses", ())),
         )
         return Outcome(
             run=run,
-            called=np.searchsorted(self.labels, predictions.labels).tolist(),
+            called=called.astype(truth.dtype).tobytes(),
             structure=predictor.facts() if predictor else {},
             drawing=_drawing(predictor),
             notes=model.notes_ if predictor else (),
         )
 
     def resample(self, outcomes: Mapping[str, Sequence[Outcome]]) -> Resampled:
-        calls = {name: np.array([outcome.called for outcome in own]) for name, own in outcomes.items()}
-        return Resampled(self._truth(), units_of(row_hashes(self.data.X), self.data.groups), calls)
+        calls = {name: self._calls(own) for name, own in outcomes.items()}
+        return Resampled(self.truth, units_of(self.hashes, self.data), calls)
 
     def gather(self, name: str, role: Role, model: Any, own: Sequence[Outcome], resampled: Resampled) -> ModelResult:
         """Put one model's runs together."""
-        n_labels, truth = len(self.labels), np.tile(self._truth(), len(own))
-        called = np.concatenate([outcome.called for outcome in own])
+        n_labels, truth = len(self.labels), np.tile(self.truth.astype(np.intp), len(own))
+        called = self._calls(own).ravel()
         hits, totals = (np.bincount(rows, minlength=n_labels) for rows in (truth[truth == called], truth))
         confusion = []
         if n_labels <= _MOST_CONFUSED_CLASSES:
@@ -112,14 +123,14 @@ class Exam:
             task={key: value for key, value in self.data.task.to_dict().items() if value not in (None, [], "")},
             classes=self.classes.tolist(),
             labels=self.labels.tolist(),
-            label_counts=np.bincount(self._truth(), minlength=len(self.labels)).tolist(),
+            label_counts=np.bincount(self.truth, minlength=len(self.labels)).tolist(),
             benign=self.data.benign,
             malware_share=self.malware_share,
             **fields,
         )
 
-    def _truth(self) -> NDArray[np.intp]:
-        return np.searchsorted(self.labels, self.data.y)
+    def _calls(self, outcomes: Sequence[Outcome]) -> Codes:
+        return np.array([np.frombuffer(outcome.called, self.truth.dtype) for outcome in outcomes])
 
 
 def evaluate(
@@ -127,11 +138,11 @@ def evaluate(
 ) -> Result:
     """Score `model` on `data`, which must be in its columns and classes."""
     threshold = None if fpr is None else model.threshold(fpr)
-    exam, name = Exam.of(data, model.seen(data.X), model.classes_, malware_share), nearest_preset(model)[0]
+    exam, name = Exam.of(data, model.row_hashes_, model.classes_, malware_share), nearest_preset(model)[0]
     outcomes = [exam.score(model, model.random_state if isinstance(model.random_state, int) else None, None, threshold)]
     return exam.result(
         data=data.name,
-        data_hash=data_digest(data),
+        data_hash=data_digest(data, exam.hashes),
         synthetic=data.synthetic or model.synthetic_,
         split=None,
         n_training_rows=model.n_rows_,
@@ -154,21 +165,6 @@ def predictions_of(model: Any, data: Dataset, threshold: float | None = None) ->
         scores = model.decision_function(data.X)
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     return Predictions(np.asarray(model.predict(data.X)), model.classes_, scores)
-
-
-def _over_time(data: Dataset, predictions: Predictions) -> tuple[dict[str, float], float | None]:
-    """Return the F1 of each month, else year or day, and the area under that curve as a share of a perfect one's."""
-    if data.time is None:
-        return {}, None
-    for unit in "MYD":
-        stamps = data.time.astype(f"datetime64[{unit}]")
-        periods = np.unique(stamps[~np.isnat(stamps)])
-        if 2 <= len(periods) <= _MOST_PERIODS:
-            calls = Predictions(predictions.labels, predictions.classes, None)
-            scores = [measure(data.y[stamps == period], calls.take(stamps == period), None).f1 for period in periods]
-            steps = periods.astype(np.int64)
-            return dict(zip(map(str, periods), scores, strict=True)), np.trapezoid(scores, steps) / np.ptp(steps)
-    return {}, None
 
 
 def _drawing(predictor: Any) -> str | None:

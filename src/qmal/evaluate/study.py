@@ -1,6 +1,5 @@
 """One comparison on each of several data sets, from arguments or a TOML file."""
 
-import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,14 +9,16 @@ from qmal import checks
 from qmal.circuits.noise import Noise
 from qmal.data import Task, read_split
 from qmal.data.named.catalog import find_named
+from qmal.data.tables import is_frame
 from qmal.errors import QmalError, UsageError
-from qmal.evaluate.comparison import Data, as_split, compare_entries, explained, seed_range
+from qmal.evaluate.comparison import Data, as_split, compare_entries, explained, is_unread, seed_range
 from qmal.evaluate.lineup import Grid, Models, line_up
 from qmal.evaluate.metrics import MALWARE_SHARE
 from qmal.evaluate.result import Document, Result
 from qmal.evaluate.runs import open_runner
 from qmal.files import StrPath
 from qmal.models.presets import DEFAULT_MODELS, is_qasm_file
+from qmal.progress import progress_bars
 
 _PLAN_KEYS = "data", "models", "settings", "seeds", "seed", "controls", "malware_share"
 _DATA_KEYS = "source test label positive time group drop keep split train_until test_until top_classes"
@@ -54,11 +55,11 @@ def study(
     sources = [_source(item) for item in data]
     results: dict[str, Result] = {}
     failures: dict[str, str] = {}
-    with open_runner(out, scheduler) as runner:
+    with progress_bars(), open_runner(out, scheduler) as runner:
         for number, (title, source, task, test) in enumerate(sources, 1):
             name = f"{title} ({number})" if title in results or title in failures else title
             try:
-                split = read_split(source, task, test) if isinstance(source, str | os.PathLike) else as_split(source)
+                split = read_split(source, task, test) if is_unread(source) else as_split(source)
                 results[name] = compare_entries(split, entries, seed_list, runner, malware_share, len(sources))
             except Exception as error:
                 if not results and number == len(sources):
@@ -104,14 +105,20 @@ def _source(item: Any) -> tuple[str, Any, Task, Any]:
     _check_keys("a data set", options, _DATA_KEYS.split())
     if (source := options.pop("source", None)) is None:
         raise UsageError(f"a data set needs a source, got {item!r}.")
-    if not isinstance(source, str | os.PathLike):
+    if not is_unread(source):
         if options:
-            raise UsageError("DATA options apply to a path or a name, not to data that is already read.")
+            raise UsageError("DATA options apply to a path, a name or a DataFrame, not to data that is already read.")
         return getattr(getattr(source, "train", source), "name", "data"), source, Task(), None
-    title = " ".join([Path(source).name or str(source), *(f"{key}={value}" for key, value in options.items())])
+    title = " ".join(
+        [_name(source), *(f"{key}={_name(value) if is_frame(value) else value}" for key, value in options.items())]
+    )
     test = options.pop("test", None)
     periods: dict[str, Any] = {key: str(options[key]) for key in ("train_until", "test_until") if key in options}
     return title, source, Task(**options | periods), test
+
+
+def _name(source: Any) -> str:
+    return "DataFrame" if is_frame(source) else Path(source).name or str(source)
 
 
 def _check_keys(owner: str, given: Mapping[str, Any], known: Sequence[str]) -> None:

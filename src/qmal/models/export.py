@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from qmal import checks
 from qmal.errors import QmalError, UsageError
-from qmal.files import StrPath, atomic_write
+from qmal.files import StrPath, atomic_write, user_path
 from qmal.interop.extras import require
 from qmal.interop.qiskit import PACKAGES
 from qmal.models.classifier import Classifier
@@ -40,8 +40,9 @@ def circuit_parts(model: Classifier, purpose: str) -> tuple[Network, CircuitCore
 def export_model(model: Classifier, folder: StrPath) -> tuple[Path, Path]:
     """Write `circuit.qasm` and `model.json` into `folder`, and return their paths. docs/export.md specifies them."""
     network, qasm = _network_and_qasm(model, "export")
-    paths = Path(folder, CIRCUIT_FILE), Path(folder, MODEL_FILE)
-    if Path(folder).exists() and not Path(folder).is_dir():
+    folder = user_path(folder)
+    paths = folder / CIRCUIT_FILE, folder / MODEL_FILE
+    if folder.exists() and not folder.is_dir():
         raise QmalError(f"cannot export into {folder}: it is a file. Name a folder.")
     if (present := [path for path in paths if path.exists()]) and not _is_untouched_export(*paths):
         raise QmalError(
@@ -69,7 +70,7 @@ def export_model(model: Classifier, folder: StrPath) -> tuple[Path, Path]:
         "head": {"weights": weights.tolist(), "bias": bias[0].tolist()},
     }
     document["checksum"] = _checksum(qasm.encode(), document)
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     with atomic_write(paths[0]) as circuit_file, atomic_write(paths[1]) as model_file:
         circuit_file.write(qasm.encode())
         model_file.write(json.dumps(document).encode())

@@ -4,14 +4,13 @@ import io
 import json
 import zipfile
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
 from qmal.errors import QmalError
-from qmal.files import StrPath, atomic_write
+from qmal.files import StrPath, atomic_write, user_path
 from qmal.models.classifier import Classifier
 from qmal.models.document import ModelDocument
 from qmal.models.part import require
@@ -36,7 +35,7 @@ def save(model: Classifier, path: StrPath) -> None:
 
 def load(path: StrPath) -> Classifier:
     """Read a model file. It runs no code, and every shape and index in it is checked."""
-    with Path(path).open("rb") as file:
+    with user_path(path).open("rb") as file:
         try:
             archive = zipfile.ZipFile(file)
             manifest = json.load(_open(archive, _MANIFEST))

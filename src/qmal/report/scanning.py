@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from sklearn.utils.validation import check_is_fitted
 
 from qmal.errors import UsageError
-from qmal.evaluate.verdicts import Scanner, Verdict
+from qmal.evaluate.scanner import Scanner, Verdict
 from qmal.features.extraction import partial_name
 from qmal.features.records import TIME_LIMIT
 from qmal.features.walk import Paths, existing, walk

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from qmal.evaluate.verdicts import Verdict
+from qmal.evaluate.scanner import Verdict
 from qmal.report.rows import csv_text, wants_json
 from qmal.text import printable, spreadsheet_cell
 

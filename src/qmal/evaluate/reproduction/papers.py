@@ -19,6 +19,7 @@ from qmal.evaluate.runs import Runner, open_runner
 from qmal.files import StrPath
 from qmal.models.presets import make_model
 from qmal.process import serial_blas
+from qmal.progress import progress_bars
 from qmal.threads import map_threads
 
 Published = Mapping[tuple[str, str], Spread]
@@ -59,7 +60,7 @@ def reproduce(
     experiment, seed_list = papers[checks.one_of("the paper", paper, papers)], seed_range(seed, seeds)
     if paper == "noise" and scheduler:
         raise UsageError("the noise experiment takes seconds, and runs on this machine. Leave out --scheduler.")
-    with open_runner(out, scheduler) as runner:
+    with progress_bars(), open_runner(out, scheduler) as runner:
         return experiment(seed_list, runner)
 
 

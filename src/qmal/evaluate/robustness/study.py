@@ -30,6 +30,7 @@ from qmal.models.inputs import as_table, check_length
 from qmal.models.presets import nearest_preset
 from qmal.models.reach import Scales, check_width
 from qmal.process import serial_blas
+from qmal.progress import progress_bars
 
 
 def robustness(model: Classifier | StrPath, data: Any, y: Any = None, **options: Any) -> Robustness:
@@ -38,8 +39,9 @@ def robustness(model: Classifier | StrPath, data: Any, y: Any = None, **options:
     `data` is a path, a data set's name, the result of `read_data`, or a table with its labels `y`. Rows that the
     model was trained on are left out. docs/robustness.md describes the options.
     """
-    study = Study(load(model) if isinstance(model, str | os.PathLike) else model, **options)
-    return study.run(_as_dataset(study.model, data, y))
+    with progress_bars():
+        study = Study(load(model) if isinstance(model, str | os.PathLike) else model, **options)
+        return study.run(_as_dataset(study.model, data, y))
 
 
 class Study:
@@ -104,7 +106,7 @@ class Study:
         classes, benign = model.classes_.tolist(), benign_class(model.stored_task())
         benign_code = classes.index(benign) if benign in classes else None
         calls = {str(key): called[None] for key, called in outcomes.items()}
-        resampled = Resampled(codes, units_of(row_hashes(table), scored.groups), calls)
+        resampled = Resampled(codes, units_of(row_hashes(table), scored), calls)
         points = {
             key: Point(
                 setting=key[1],
