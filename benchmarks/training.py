@@ -14,7 +14,7 @@ import numpy as np
 import qmal
 from benchmarks import peers
 from qmal import circuits
-from qmal.simulate.choose import choose_engine
+from qmal.simulate import choose
 
 N_ROWS = 80_000
 WIDTHS = 16, 32, 64, 128, 256
@@ -35,7 +35,7 @@ def fit_rate(n_qubits, n_rows):
 
 
 def planning_seconds(circuit):
-    choose_engine.cache_clear()
+    choose._choose.cache_clear()
     with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, QMAL_CACHE=empty):
         start = time.perf_counter()
         qmal.Simulator(circuit)

@@ -17,7 +17,8 @@ from qmal.models.columns import Columns
 from qmal.models.cores import unentangled
 from qmal.models.encoders import components
 from qmal.models.encoders.transform import Transform
-from qmal.models.training import steps, trainer
+from qmal.models.training import trainer
+from qmal.simulate import products
 from qmal.torch import QuantumLayer
 
 
@@ -47,7 +48,7 @@ def trained_in_torch(start, X, y, class_weights, settings, random):
     layer = start.core.kind == "circuit" and QuantumLayer(start.core.circuit).double()
     for _ in range(settings.epochs):
         order, seed = random.permutation(len(y)), random.integers(2**62)
-        masks = np.vectorize(steps._kept)(seed, *np.indices(features.shape), settings.dropout * learned)
+        masks = np.vectorize(products._kept)(seed, *np.indices(features.shape), settings.dropout * learned)
         for rows in torch.tensor(order).split(settings.batch_size):
             logits = core((features * torch.tensor(masks))[rows] @ map_weights + map_bias) @ head.T + bias
             losses = torch.nn.functional.cross_entropy(
@@ -102,7 +103,7 @@ def test_features_that_are_made_again_each_epoch_give_the_same_model(monkeypatch
 
 
 def test_dropout_is_unbiased_and_independent_between_features():
-    kept = np.array([[steps._kept(12345, row, feature, 0.25) for feature in range(20)] for row in range(2000)])
+    kept = np.array([[products._kept(12345, row, feature, 0.25) for feature in range(20)] for row in range(2000)])
     assert ((kept == 0).mean(), kept.mean()) == pytest.approx((0.25, 1), abs=0.01)
     assert np.abs(np.corrcoef(kept.T) - np.eye(20)).max() < 0.1
 

@@ -16,7 +16,7 @@ from reference import (
 )
 
 from qmal import Circuit, Input, Noise, QmalError, Simulator, Weight, circuits
-from qmal.simulate.contraction import cache, plan
+from qmal.simulate.contraction import plan
 from qmal.simulate.elementary import SINE_REACH, exp, sine
 
 
@@ -141,13 +141,14 @@ def test_a_costly_circuit_is_refused_with_the_estimate():
 def test_plans_come_from_disk_unless_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("QMAL_CACHE", str(tmp_path))
     planned = []
-    monkeypatch.setattr(cache, "plan_contraction", lambda *given: planned.append(1) or plan.plan_contraction(*given))
-    tapes = [cache.cached_plan(circuits.qmlp(12), Noise()) for _ in range(2)]
+    plan_anew = plan.plan_contraction
+    monkeypatch.setattr(plan, "plan_contraction", lambda *given: planned.append(1) or plan_anew(*given))
+    tapes = [plan.stored_plan(circuits.qmlp(12), Noise()) for _ in range(2)]
     assert len(planned) == 1
     (stored,) = tmp_path.glob("plans/*")
     stored.write_bytes(stored.read_bytes()[:-2000])
-    tapes.append(cache.cached_plan(circuits.qmlp(12), Noise()))
-    cache.cached_plan(circuits.qmlp(12), Noise(readout=0.1))
+    tapes.append(plan.stored_plan(circuits.qmlp(12), Noise()))
+    plan.stored_plan(circuits.qmlp(12), Noise(readout=0.1))
     assert len(planned) == 3
     for tape in tapes[1:]:
         np.testing.assert_equal(tuple(tape), tuple(tapes[0]))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -13,10 +13,9 @@ from qmal.circuits.noise import Noise
 from qmal.models.part import Array, Part, require
 from qmal.models.stored_circuits import StoredCircuit
 from qmal.simulate.choose import METHODS
+from qmal.simulate.dense import LayerEngine
 from qmal.simulate.engine import Engine
 from qmal.simulate.simulator import Simulator
-from qmal.simulate.tape.engine import TapeEngine
-from qmal.simulate.tape.record import ONE, TANH, Leaves, Recorder
 
 
 class CircuitCore(Part):
@@ -82,7 +81,7 @@ class DenseCore(Part):
 
     @cached_property
     def engine(self) -> Engine:
-        return _dense_engine(self.n_inputs, self.n_outputs)
+        return LayerEngine(self.n_inputs, self.n_outputs)
 
     def facts(self) -> dict[str, Any]:
         return {"tanh units": self.n_outputs, "layer weights": len(self.weights)}
@@ -104,12 +103,3 @@ def unentangled(circuit: Circuit) -> Circuit:
     data_wires = {op.wires[0] for op in operations if depends_on_input(op.angle)}
     wires = range(circuit.n_qubits) if circuit.initial == "amplitude" else sorted(data_wires | {*circuit.measured})
     return replace(circuit, operations=tuple(operations), measured=tuple(wires))
-
-
-@lru_cache(maxsize=4)
-def _dense_engine(n_inputs: int, n_outputs: int) -> Engine:
-    leaves = Leaves(n_inputs, n_outputs * (n_inputs + 1), n_outputs)
-    recorder = Recorder(leaves)
-    unit, inputs = np.arange(n_outputs).repeat(n_inputs + 1), np.tile(np.append(leaves.inputs, ONE), n_outputs)
-    sums = recorder.append(n_outputs, unit, 1, inputs, leaves.weights)
-    return TapeEngine(recorder.finish(recorder.apply(TANH, 1, sums)))

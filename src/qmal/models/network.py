@@ -34,9 +34,7 @@ class Network(Predictor):
         return len(self.head_bias)
 
     def logits(self, block: Block) -> NDArray[np.float64]:
-        with np.errstate(over="ignore"):
-            inputs = np.ascontiguousarray(self.encoder(block), np.float32)
-        values = self.core.engine.expectations(inputs, self.core.weights)
+        values = self.core.engine.expectations(self.encoder.in_float32(block), self.core.weights)
         if not np.isfinite(values).all():
             raise QmalError("a row lies so far outside the training range that its angles overflow.")
         return self.head(values)
@@ -47,9 +45,7 @@ class Network(Predictor):
 
     def input_gradient(self, rows: NDArray[np.float64], d_logits: NDArray[np.float64]) -> NDArray[np.float64]:
         """Turn a gradient by the logits of some dense rows into one by their columns."""
-        inputs, cotangent = (
-            np.ascontiguousarray(array, np.float32) for array in (self.encoder(rows), d_logits @ self.head_weights)
-        )
+        inputs, cotangent = self.encoder.in_float32(rows), (d_logits @ self.head_weights).astype(np.float32, order="C")
         return self.encoder.input_gradient(rows, self.core.engine.gradient(inputs, self.core.weights, cotangent)[1])
 
     def facts(self) -> dict[str, Any]:

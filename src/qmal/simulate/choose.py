@@ -1,13 +1,13 @@
 """Picks the simulation method for a circuit, by what a row with its gradient would cost."""
 
+import threading
 from contextlib import suppress
 from functools import lru_cache
 
 from qmal.circuits.circuit import Circuit
 from qmal.circuits.noise import Noise
 from qmal.errors import UsageError
-from qmal.simulate.contraction.cache import cached_plan
-from qmal.simulate.contraction.plan import MAX_PRODUCTS, TooCostly
+from qmal.simulate.contraction.plan import MAX_PRODUCTS, TooCostly, stored_plan
 from qmal.simulate.engine import Engine
 from qmal.simulate.statevector.engine import MAX_QUBITS, StateVectorEngine, describe_size
 from qmal.simulate.tape.engine import TapeEngine
@@ -18,11 +18,22 @@ METHODS = ("auto", "contraction", "statevector")
 _TERMS_A_ROW, _TERMS_A_TURN, _TERMS_AN_AMPLITUDE = 4500, 40, 2
 _PRODUCTS_A_TERM = 3
 _MOST_MARGIN = 500_000
+_KEPT_ENGINES = 8
 
 
-@lru_cache(maxsize=8)
 def choose_engine(circuit: Circuit, noise: Noise, method: str) -> tuple[str, Engine]:
-    """Return the name of the method to use, and its engine."""
+    """Return the name of the method to use, and its engine. Threads that ask at once share one plan."""
+    with _lock_for(circuit, noise, method):
+        return _choose(circuit, noise, method)
+
+
+@lru_cache(maxsize=_KEPT_ENGINES)
+def _lock_for(*question: object) -> threading.Lock:
+    return threading.Lock()
+
+
+@lru_cache(maxsize=_KEPT_ENGINES)
+def _choose(circuit: Circuit, noise: Noise, method: str) -> tuple[str, Engine]:
     encodes = circuit.initial == "amplitude"
     if encodes and circuit.n_inputs > circuit.n_amplitudes:
         raise UsageError(
@@ -38,7 +49,7 @@ def choose_engine(circuit: Circuit, noise: Noise, method: str) -> tuple[str, Eng
     if method == "auto" and not noise and circuit.n_qubits <= MAX_QUBITS:
         return _cheaper(circuit)
     try:
-        return "contraction", TapeEngine(cached_plan(circuit, noise))
+        return "contraction", TapeEngine(stored_plan(circuit, noise))
     except TooCostly as error:
         if method == "contraction":
             raise
@@ -53,7 +64,7 @@ def _cheaper(circuit: Circuit) -> tuple[str, Engine]:
     # Regrouping and simplifying leave fewer terms than products. That margin is given only where it costs little.
     budget = min(_PRODUCTS_A_TERM * n_terms, n_terms + _MOST_MARGIN, MAX_PRODUCTS)
     with suppress(TooCostly):
-        tape = cached_plan(circuit, Noise(), budget)
+        tape = stored_plan(circuit, Noise(), budget)
         if len(tape.left) <= n_terms:
             return "contraction", TapeEngine(tape)
     return "statevector", state_vector

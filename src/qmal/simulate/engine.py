@@ -3,6 +3,8 @@
 from typing import Any, Protocol
 
 import numpy as np
+from numba import types
+from numba.extending import overload_method
 from numpy.typing import NDArray
 
 Floats = NDArray[Any]
@@ -16,10 +18,17 @@ class Stepper(Protocol):
     fill `cotangent`, call `backward` and read `d_inputs`. Unused lanes hold zeros in `inputs` and `cotangent`.
     """
 
-    inputs: Floats
-    values: Floats
-    cotangent: Floats
-    d_inputs: Floats
+    @property
+    def inputs(self) -> Floats: ...
+
+    @property
+    def values(self) -> Floats: ...
+
+    @property
+    def cotangent(self) -> Floats: ...
+
+    @property
+    def d_inputs(self) -> Floats: ...
 
     def set_weights(self, weights: NDArray[np.float64]) -> None: ...
 
@@ -40,5 +49,22 @@ class Engine(Protocol):
         self, X: Floats, weights: NDArray[np.float64], cotangent: Floats
     ) -> tuple[NDArray[np.float64], Floats]: ...
 
-    def stepper(self, *, input_gradient: bool, n_columns: int | None = None) -> Stepper:
-        """Only amplitude encoding leaves the inputs' `n_columns` open. By default it has one for each amplitude."""
+    def stepper(self, *, input_gradient: bool, n_columns: int | None = None, n_blocks: int = 0) -> Stepper:
+        """Return working memory for training, which is going to run about `n_blocks` blocks.
+
+        Only amplitude encoding leaves the inputs' `n_columns` open. By default it has one for each amplitude.
+        """
+
+
+def _offer_inside_kernels(name: str) -> None:
+    """Let a kernel call this method of any named tuple that is a `Stepper` and whose methods are kernels."""
+
+    def choose(stepper: Any, *arguments: Any) -> Any:
+        method = getattr(stepper.instance_class, name)
+        return lambda stepper, *arguments: method(stepper, *arguments)
+
+    overload_method(types.BaseNamedTuple, name, strict=False)(choose)
+
+
+for _name in "set_weights", "forward", "backward", "weight_gradient":
+    _offer_inside_kernels(_name)

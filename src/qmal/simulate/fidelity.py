@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from qmal.circuits.circuit import Circuit
 from qmal.circuits.noise import Noise
 from qmal.errors import QmalError
+from qmal.process import serial_blas
 from qmal.simulate.arguments import checked_circuit, finite, float_type, input_rows, weight_vector
 from qmal.simulate.choose import choose_engine
 from qmal.simulate.engine import Floats
 from qmal.simulate.statevector.engine import StateVectorEngine
-from qmal.threads import spans
+from qmal.threads import map_threads, spans
 
 States = NDArray[Any]
 """Complex, shape (n_rows, 2^n_qubits)."""
@@ -21,7 +22,7 @@ MAX_BYTES = 2**33
 """The most that one array of states, or one kernel matrix, may take."""
 
 _BYTES_A_PANEL = 2**28
-_ROWS_A_BLOCK = 256
+_FEWEST_ROWS_A_BLOCK, _ROWS_A_BLOCK = 48, 256
 
 
 def fidelity_kernel(
@@ -83,7 +84,8 @@ def _check_size(what: str, n_bytes: int) -> None:
 def _fill(kernel: Floats, left: States, right: States | None) -> Floats:
     """Write the kernel in blocks whose complex overlaps stay in cache. Of a symmetric one, compute half."""
     others = left if right is None else right
-    for rows in spans(len(left), min(_ROWS_A_BLOCK, max(1, _BYTES_A_PANEL // left[0].nbytes))):
+
+    def fill(rows: slice) -> None:
         bras = left[rows].conj()
         first = rows.start if right is None else 0
         for start in range(first, len(others), _ROWS_A_BLOCK):
@@ -93,4 +95,9 @@ def _fill(kernel: Floats, left: States, right: States | None) -> Floats:
         if right is None:
             kernel[rows.stop :, rows] = kernel[rows, rows.stop :].T
             kernel[rows, rows] = np.minimum(kernel[rows, rows], kernel[rows, rows].T)
+
+    n_rows = min(_ROWS_A_BLOCK, max(_FEWEST_ROWS_A_BLOCK, len(left) // 4), max(1, _BYTES_A_PANEL // left[0].nbytes))
+    with serial_blas:
+        for _ in map_threads(fill, spans(len(left), n_rows)):
+            pass
     return kernel

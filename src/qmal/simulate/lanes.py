@@ -5,14 +5,12 @@ splits it into whatever registers the processor has.
 """
 
 import operator
-import platform
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
@@ -21,10 +19,11 @@ from qmal.jit import kernel
 LANES = 64
 """Rows in a block: each takes one lane of every vector."""
 
+TILE = 8
+"""The side of the square that `transpose_tile` moves."""
+
 _ALIGNMENT = 64
 _INT32 = ir.IntType(32)
-_X86 = platform.machine().lower() in ("x86_64", "amd64")
-_FLUSH_TO_ZERO, _DENORMALS_ARE_ZERO = 0x8000, 0x40
 
 
 class Vector(types.Type):
@@ -101,6 +100,45 @@ def lane_sum(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), generate
 
 
+@intrinsic
+def count_up_to(typing: Any, vector: Any, limit: Any, n_lanes: Any) -> Any:
+    """`count_up_to(vector, limit, n_lanes)`: how many of the first `n_lanes` lanes are at most `limit`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        numbers = Vector(types.int32, vector.width)
+        lanes = ir.Constant(context.get_value_type(numbers), list(range(vector.width)))
+        used = builder.icmp_signed("<", lanes, _as_vector(context, builder, arguments[2], n_lanes, numbers))
+        low = builder.fcmp_ordered("<=", arguments[0], _as_vector(context, builder, arguments[1], limit, vector))
+        bits = builder.bitcast(builder.and_(used, low), ir.IntType(vector.width))
+        return builder.zext(builder.ctpop(bits), context.get_value_type(types.intp))
+
+    return types.intp(vector, limit, n_lanes), generate
+
+
+@intrinsic
+def transpose_tile(typing: Any, source: Any, target: Any, row: Any, column: Any) -> Any:
+    """`transpose_tile(source, target, row, column)`: copies the tile at that corner of one table to the other."""
+    vector = Vector(source.dtype, TILE)
+    interleaved = [lane // 2 + TILE * (lane % 2) for lane in range(2 * TILE)]
+    halves = [ir.Constant(ir.VectorType(_INT32, TILE), half) for half in (interleaved[:TILE], interleaved[TILE:])]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def addresses(kind: Any, table: Any, row: Any, column: Any) -> list[Any]:
+            width = builder.extract_value(context.make_array(kind)(context, builder, table).shape, 1)
+            starts = (builder.add(builder.mul(builder.add(row, row.type(k)), width), column) for k in range(TILE))
+            return [_address(context, builder, kind, table, start, vector) for start in starts]
+
+        lines = [builder.load(address, align=1) for address in addresses(source, arguments[0], *arguments[2:])]
+        for _ in range(TILE.bit_length() - 1):
+            pairs = zip(lines[: TILE // 2], lines[TILE // 2 :], strict=True)
+            lines = [builder.shuffle_vector(*pair, half) for pair in pairs for half in halves]
+        for line, address in zip(lines, addresses(target, arguments[1], arguments[3], arguments[2]), strict=True):
+            builder.store(line, address, align=1)
+
+    fits = source.dtype == target.dtype and source.layout == target.layout == "C"
+    return (types.void(source, target, types.intp, types.intp), generate) if fits else None
+
+
 def _define_arithmetic(operators: list[Callable[..., Any]], instruction: str) -> None:
     """Let `operators` combine a vector with another or with a number. A product and a sum may fuse."""
 
@@ -127,41 +165,6 @@ def _define_arithmetic(operators: list[Callable[..., Any]], instruction: str) ->
 _define_arithmetic([operator.add, operator.iadd], "fadd")
 _define_arithmetic([operator.sub, operator.isub], "fsub")
 _define_arithmetic([operator.mul, operator.imul], "fmul")
-
-
-def _call_on_control_register(builder: Any, name: str, cell: Any) -> None:
-    pointer = builder.bitcast(cell, cgutils.voidptr_t)
-    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.VoidType(), [pointer.type]), name)
-    builder.call(function, [pointer])
-
-
-@intrinsic
-def flush_denormals(typing: Any) -> Any:
-    """Treat denormal numbers as zero on this thread, and return the mode to pass to `restore_denormals`.
-
-    Long products of small sines and decaying moments reach them, and many x86 processors then slow a hundredfold.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if not _X86:
-            return _INT32(0)
-        cell = cgutils.alloca_once(builder, _INT32)
-        _call_on_control_register(builder, "llvm.x86.sse.stmxcsr", cell)
-        mode = builder.load(cell)
-        builder.store(builder.or_(mode, _INT32(_FLUSH_TO_ZERO | _DENORMALS_ARE_ZERO)), cell)
-        _call_on_control_register(builder, "llvm.x86.sse.ldmxcsr", cell)
-        return mode
-
-    return types.uint32(), generate
-
-
-@intrinsic
-def restore_denormals(typing: Any, mode: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        if _X86:
-            _call_on_control_register(builder, "llvm.x86.sse.ldmxcsr", cgutils.alloca_once_value(builder, arguments[0]))
-
-    return types.void(types.uint32), generate
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The one form that every encoder takes, and how each kind is fitted."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from qmal.models.encoders.components import principal_components
 from qmal.models.encoders.transform import Transform
 from qmal.models.examples import Examples
 from qmal.models.part import Array, Block, Part, require
+from qmal.simulate.products import Features, map_rows, padded
 
 _COVARIANCE_ROWS = 4096
 _SPREAD_ROWS = 2048
@@ -42,6 +44,22 @@ class Encoder(Part):
     def __call__(self, block: Block) -> NDArray[np.float64]:
         outputs = (block if self.transform is None else self.transform(block)) @ self.weights + self.bias
         return (outputs > 0.5).astype(np.float64) if self.kind == "basis" else outputs
+
+    def in_float32(self, block: Block) -> NDArray[np.float32]:
+        """Return the outputs for a core. A learned map computes them just as it did in training."""
+        if self.kind != "learned" or self.transform is None:
+            with np.errstate(over="ignore"):
+                return np.ascontiguousarray(self(block), np.float32)
+        data, indices, starts = self.transform.arrays(block)
+        outputs = np.empty((block.shape[0], self.n_outputs), np.float32)
+        map_rows(Features(data, indices, starts.astype(np.int64)), self.padded_map, outputs)
+        return outputs
+
+    @cached_property
+    def padded_map(self) -> NDArray[np.float32]:
+        """The weights, and the bias as their last row."""
+        with np.errstate(over="ignore"):
+            return padded(np.vstack([self.weights, self.bias]))
 
     def input_gradient(self, rows: NDArray[np.float64], d_outputs: NDArray[np.float64]) -> NDArray[np.float64]:
         """Turn a gradient by the outputs for some dense rows into one by their columns."""

@@ -5,7 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.jit import kernel
+from qmal.jit import inlined, kernel
+from qmal.simulate.blocks import clear
+from qmal.simulate.engine import Floats
+from qmal.simulate.lanes import count_up_to, load
+
+SPARE_KNOTS = 16
+"""Knots are read this many at a time, so `Curves.knots` ends in as many more."""
+
+# An index that Numba knows not to be negative, and so does not wrap around.
+_at = np.uint64
+# A dense block goes column by column through this many rows, so that a column's knots are fetched once for all.
+_TILE_ROWS = 32
 
 
 class Curves(NamedTuple):
@@ -23,17 +34,25 @@ class Curves(NamedTuple):
 def dense_features(block: NDArray[np.float64], curves: Curves) -> tuple[NDArray, NDArray, NDArray]:
     """Return the data, indices and row starts of the features' CSR array."""
     columns, n_outputs, median, starts, knots, values = curves
-    room = 0
+    room = 1  # `_append` writes each feature before it knows whether to keep it.
     for row in range(len(block)):
         for c in range(len(columns)):
-            room += n_outputs[c] * (block[row, columns[c]] != median[c])
+            room += n_outputs[c] * (block[row, _at(columns[c])] != median[c])
     data, indices, indptr = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(len(block) + 1, np.int32)
-    end = 0
-    for row in range(len(block)):
+    n_features, end = starts[-1, 1], 0
+    stride = 16 * (n_features // 16 + 1 | 1)  # An odd number of cache lines, so that the rows spread out.
+    tile = np.empty(min(len(block), _TILE_ROWS) * stride, np.float32)
+    for first in range(0, len(block), _TILE_ROWS):
+        n_rows = min(_TILE_ROWS, len(block) - first)
+        clear(tile)
         for c in range(len(columns)):
-            if block[row, columns[c]] != median[c]:
-                end = _emit(block[row, columns[c]], c, starts, knots, values, data, indices, end)
-        indptr[row + 1] = end
+            for row in range(n_rows):
+                x = block[_at(first + row), _at(columns[c])]
+                if x != median[c]:
+                    _evaluate(x, c, starts, knots, values, tile, row * stride + starts[c, 1])
+        for row in range(n_rows):
+            end = _append(tile[row * stride :], 0, n_features, data, indices, end)
+            indptr[first + row + 1] = end
     return data[:end], indices[:end], indptr
 
 
@@ -55,7 +74,7 @@ def sparse_features(
     for cell in cells:
         room += n_outputs[position[cell]] if position[cell] >= 0 else 0
     data, indices, indptr = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(n_rows + 1, np.int32)
-    end = 0
+    found, end = np.empty(starts[-1, 1], np.float32), 0
     for row in range(n_rows):
         stored, due = row_starts[row], 0
         while stored < row_starts[row + 1] or due < len(always):
@@ -67,7 +86,8 @@ def sparse_features(
                 stored += 1
             due += due < len(always) and always[due] == c
             if c >= 0 and x != median[c]:
-                end = _emit(x, c, starts, knots, values, data, indices, end)
+                _evaluate(x, c, starts, knots, values, found, starts[_at(c), 1])
+                end = _append(found, starts[_at(c), 1], starts[_at(c + 1), 1], data, indices, end)
         indptr[row + 1] = end
     return data[:end], indices[:end], indptr
 
@@ -90,33 +110,36 @@ def pull_back(block: NDArray[np.float64], curves: Curves, d_features: NDArray[np
     return gradient
 
 
-@kernel
-def _segment(x: float, knots: NDArray[np.float64], below: int, length: int) -> int:
-    """Return the last of the `length` knots from `below` on that is not above `x`, or else the first."""
-    while length > 1:
-        below += length // 2 * (knots[below + length // 2] <= x)
-        length -= length // 2
+@inlined
+def _segment(x: float, knots: NDArray[np.float64], first: int, length: int) -> int:
+    """Return the last of the `length` knots from `first` on that is not above `x`, or else the first.
+
+    Counting takes a few SIMD comparisons, where a binary search would mispredict half of its branches.
+    """
+    below, knot, stop = first, first + 1, first + length
+    while knot < stop:
+        below += count_up_to(load(knots, knot, SPARE_KNOTS), x, stop - knot)
+        knot += SPARE_KNOTS
     return below
 
 
-@kernel
-def _emit(
-    x: float,
-    c: int,
-    starts: NDArray[np.int64],
-    knots: NDArray[np.float64],
-    values: NDArray[np.float32],
-    data: NDArray[np.float32],
-    indices: NDArray[np.int32],
-    end: int,
-) -> int:
-    """Append the non-zero features of value `x` in column `c`, and return the new end."""
-    below = _segment(x, knots, starts[c, 0], starts[c + 1, 0] - starts[c, 0] - 1)
-    share = min(max((x - knots[below]) / (knots[below + 1] - knots[below]), 0.0), 1.0)
-    width = starts[c + 1, 1] - starts[c, 1]
-    first = starts[c, 2] + (below - starts[c, 0]) * width
+@inlined
+def _evaluate(
+    x: float, c: int, starts: NDArray[np.int64], knots: Floats, values: Floats, out: Floats, into: int
+) -> None:
+    """Write the features of value `x` in column `c` to `out`, from `into` on."""
+    first_knot, width = starts[_at(c), 0], starts[_at(c + 1), 1] - starts[_at(c), 1]
+    below = _segment(x, knots, first_knot, starts[_at(c + 1), 0] - first_knot - 1)
+    share = min(max((x - knots[_at(below)]) / (knots[_at(below + 1)] - knots[_at(below)]), 0.0), 1.0)
+    first = starts[_at(c), 2] + (below - first_knot) * width
     for k in range(width):
-        data[end] = (1 - share) * values[first + k] + share * values[first + width + k]
-        indices[end] = starts[c, 1] + k
-        end += data[end] != 0
+        out[_at(into + k)] = (1 - share) * values[_at(first + k)] + share * values[_at(first + width + k)]
+
+
+@inlined
+def _append(found: Floats, first: int, stop: int, data: Floats, indices: NDArray[np.int32], end: int) -> int:
+    """Append those of the features `first` to `stop` that are not zero, and return the new end."""
+    for feature in range(_at(first), _at(stop)):
+        data[_at(end)], indices[_at(end)] = found[feature], feature
+        end += found[feature] != 0
     return end

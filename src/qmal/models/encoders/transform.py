@@ -15,7 +15,7 @@ from scipy import sparse
 
 from qmal.data.tables import dense
 from qmal.models.columns import Columns
-from qmal.models.encoders.interpolation import Curves, dense_features, pull_back, sparse_features
+from qmal.models.encoders.interpolation import SPARE_KNOTS, Curves, dense_features, pull_back, sparse_features
 from qmal.models.part import Array, Block, Part, in_range, require
 from qmal.models.rows import Rows
 from qmal.threads import spans
@@ -23,6 +23,7 @@ from qmal.threads import spans
 MAX_COLUMNS = 8192
 _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 1 << 23, 2048
 _N_QUANTILES = 32
+_ESTIMATE_ROWS = 256
 # Values closer than this count as one, since dividing by their difference would overflow.
 _TINY = 1e-30
 _MOST_RAMPS, _RAMPS_IN_ALL = 8, 2048
@@ -81,16 +82,30 @@ class Transform(Part):
 
     def __call__(self, block: Block) -> sparse.csr_array:
         """Return the features of some rows, in float32."""
-        if sparse.issparse(block):
-            starts, cells = block.indptr.astype(np.int64), block.indices.astype(np.int64)
-            arrays = sparse_features(starts, cells, block.data.astype(np.float64), self.n_columns, self._curves)
-        else:
-            arrays = dense_features(block, self._curves)
-        return sparse.csr_array(arrays, shape=(block.shape[0], self.n_features))
+        return sparse.csr_array(self.arrays(block), shape=(block.shape[0], self.n_features))
+
+    def arrays(self, block: Block) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.int32]]:
+        """Return the same as the data, indices and row starts of a CSR array."""
+        if not sparse.issparse(block):
+            return dense_features(block, self._curves)
+        starts, cells = block.indptr.astype(np.int64), block.indices.astype(np.int64)
+        return sparse_features(starts, cells, block.data.astype(np.float64), self.n_columns, self._curves)
 
     def of_rows(self, rows: Rows) -> sparse.csr_array:
         """Return the features of all `rows`, made block by block on all cores."""
-        return sparse.vstack(list(rows.map(self)), "csr")
+        if len(rows) <= _ESTIMATE_ROWS:
+            return self(rows.block())
+        # Blocks are copied into place as they come, since stacking them at the end would take twice the memory.
+        room = int(1.2 * self.per_row(rows) * len(rows))
+        data, indices, starts = np.empty(room, np.float32), np.empty(room, np.int32), [np.zeros(1, np.int64)]
+        for block_data, block_indices, block_starts in rows.map(self.arrays):
+            first = starts[-1][-1]
+            if (end := first + len(block_data)) > len(data):
+                data, indices = np.pad(data[:first], (0, 2 * end)), np.pad(indices[:first], (0, 2 * end))
+            data[first:end], indices[first:end] = block_data, block_indices
+            starts.append(first + block_starts[1:])
+        row_starts = np.concatenate(starts, dtype=sparse.get_index_dtype(maxval=int(end)))
+        return sparse.csr_array((data[:end], indices[:end], row_starts), shape=(len(rows), self.n_features))
 
     def input_gradient(self, rows: Values, d_features: Values) -> Values:
         """Turn a gradient by the features of some dense rows into one by their columns."""
@@ -98,14 +113,16 @@ class Transform(Part):
 
     def per_row(self, rows: Rows) -> float:
         """Estimate how many non-zero features a row has."""
-        sample = rows.sample(256)
+        sample = rows.sample(_ESTIMATE_ROWS)
         return self(sample.block()).nnz / len(sample)
 
     @cached_property
     def _curves(self) -> Curves:
         sizes = np.column_stack([self.n_knots, self.n_outputs, self.n_knots * self.n_outputs])
         starts = np.pad(sizes.cumsum(axis=0), [(1, 0), (0, 0)])
-        return Curves(self.columns, self.n_outputs, self.median, starts, self.knots, self.values)
+        return Curves(
+            self.columns, self.n_outputs, self.median, starts, np.pad(self.knots, (0, SPARE_KNOTS)), self.values
+        )
 
 
 def _choose_columns(rows: Rows, known: Columns, notes: list[str]) -> NDArray[np.intp]:

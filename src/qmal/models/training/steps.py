@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qmal.jit import kernel
+from qmal.simulate.blocks import from_lanes, to_lanes
 from qmal.simulate.elementary import exp
 from qmal.simulate.engine import Floats, Stepper
-from qmal.simulate.lanes import LANES, flush_denormals, lane_sum, load, restore_denormals, store, zeros
-from qmal.simulate.tape.engine import from_lanes, to_lanes
-
-MAP_WIDTH = 32
-"""The map's rows are padded to a multiple of this, to be handled as whole vectors."""
+from qmal.simulate.lanes import LANES, lane_sum, load, store, zeros
+from qmal.simulate.processor import flush_denormals, restore_denormals
+from qmal.simulate.products import Features, add_map_gradient, map_block, new_matrix, new_panel
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 VALUE, GRADIENT, _MEAN, _SQUARE = range(4)
@@ -29,12 +28,10 @@ class Group(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """Rows for the core: `dense` as they are or, if that has no rows, CSR features that the map turns into them."""
+    """Rows for the core: `dense` as they are or, if that has no rows, `features` that the map turns into them."""
 
     dense: NDArray[np.float32]
-    starts: NDArray[np.int64]
-    features: NDArray[np.int32]
-    values: NDArray[np.float32]
+    features: Features
     codes: NDArray[np.int64]
 
 
@@ -55,11 +52,13 @@ def run_batches(
 ) -> float:
     """Take one step for each batch of the rows `order`, at `rates` times each group's rate. Return the summed loss.
 
-    `compiled_batches` is the same loop for a tape. Other steppers take far longer than Python does.
+    `compiled_batches` is the same loop for a compiled stepper. A state vector takes far longer than Python does.
     """
     core, head = learner.core.state, learner.head.state
-    width = -(-len(stepper.inputs) // MAP_WIDTH) * MAP_WIDTH
-    angles = np.empty((LANES, width), np.float32)
+    angles = new_matrix(LANES, len(stepper.inputs))
+    shape = learner.map.state.shape[1] // angles.shape[1], angles.shape[1]
+    weights, d_weights = learner.map.state[VALUE].reshape(shape), learner.map.state[GRADIENT].reshape(shape)
+    panel = new_panel(len(weights))
     scores = np.empty((len(learner.class_weights), LANES), np.float32)
     learns_map = len(inputs.dense) == 0
     loss = 0.0
@@ -68,7 +67,11 @@ def run_batches(
         stepper.set_weights(core[VALUE])
         for first in range(0, len(rows), LANES):
             block = rows[first : first + LANES]
-            _encode(learner, inputs, block, seed, angles, stepper.inputs)
+            if learns_map:
+                map_block(inputs.features, block, weights, learner.dropout, seed, panel, angles)
+            else:
+                _gather(inputs.dense, block, angles)
+            to_lanes(angles[: len(block)], stepper.inputs)
             stepper.forward()
             _apply_head(head[VALUE], stepper.values, scores)
             if learner.hinge:
@@ -78,7 +81,8 @@ def run_batches(
             _head_backward(head[VALUE], head[GRADIENT], stepper.values, scores, stepper.cotangent)
             stepper.backward()
             if learns_map:
-                _map_backward(learner, inputs, block, seed, angles, stepper.d_inputs)
+                from_lanes(stepper.d_inputs, angles[: len(block)])
+                add_map_gradient(inputs.features, block, panel, angles, d_weights)
         stepper.weight_gradient(core[GRADIENT])
         _adam(learner.core, rates[batch], n_done + batch + 1)
         _adam(learner.head, rates[batch], n_done + batch + 1)
@@ -100,48 +104,10 @@ def compiled_batches(
 
 
 @kernel
-def _kept(seed: int, row: int, feature: int, dropout: float) -> np.float32:
-    """Return 0 for a dropped feature and 1 / (1 - dropout) for a kept one, by a hash that both passes repeat."""
-    bits = np.uint64(seed + (row << 24) + feature) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.float32((np.int64(bits >> np.uint64(40)) >= dropout * 2**24) / (1 - dropout))
-
-
-@kernel
-def _encode(
-    learner: Learner, inputs: Inputs, block: NDArray[np.int64], seed: int, angles: Floats, lanes: Floats
-) -> None:
-    weights, width = learner.map.state[VALUE], angles.shape[1]
-    for lane, row in enumerate(block):
-        if len(inputs.dense):
-            for column in range(len(lanes)):
-                angles[lane, column] = inputs.dense[row, column]
-            continue
-        for offset in range(0, width, MAP_WIDTH):
-            store(angles, lane * width + offset, load(weights, len(weights) - width + offset, MAP_WIDTH))
-        for cell in range(inputs.starts[row], inputs.starts[row + 1]):
-            value = inputs.values[cell] * _kept(seed, row, inputs.features[cell], learner.dropout)
-            _add_multiple(angles, lane * width, value, weights, inputs.features[cell] * width, width)
-    to_lanes(angles[: len(block)], lanes)
-
-
-@kernel
-def _map_backward(
-    learner: Learner, inputs: Inputs, block: NDArray[np.int64], seed: int, d_angles: Floats, lanes: Floats
-) -> None:
-    gradient, width = learner.map.state[GRADIENT], d_angles.shape[1]
-    from_lanes(lanes, d_angles[: len(block)])
-    for lane, row in enumerate(block):
-        _add_multiple(gradient, len(gradient) - width, np.float32(1), d_angles, lane * width, width)
-        for cell in range(inputs.starts[row], inputs.starts[row + 1]):
-            value = inputs.values[cell] * _kept(seed, row, inputs.features[cell], learner.dropout)
-            _add_multiple(gradient, inputs.features[cell] * width, value, d_angles, lane * width, width)
-
-
-@kernel
-def _add_multiple(target: Floats, into: int, factor: np.float32, source: Floats, start: int, length: int) -> None:
-    for k in range(0, length, MAP_WIDTH):
-        store(target, into + k, load(target, into + k, MAP_WIDTH) + factor * load(source, start + k, MAP_WIDTH))
+def _gather(table: Floats, rows: NDArray[np.int64], out: Floats) -> None:
+    for lane, row in enumerate(rows):
+        for column in range(table.shape[1]):
+            out[lane, column] = table[np.uint64(row), column]
 
 
 @kernel

@@ -17,10 +17,10 @@ from qmal.models.examples import Examples
 from qmal.models.network import Network
 from qmal.models.reach import Scales
 from qmal.models.training.hardening import Hardening
-from qmal.models.training.steps import MAP_WIDTH, VALUE, Group, Inputs, Learner, compiled_batches, run_batches
-from qmal.simulate.lanes import aligned_empty
-from qmal.simulate.tape.machine import Machine
-from qmal.threads import spans
+from qmal.models.training.steps import VALUE, Group, Inputs, Learner, compiled_batches, run_batches
+from qmal.simulate.lanes import LANES, aligned_empty
+from qmal.simulate.products import Features
+from qmal.threads import spans, stop_if_abandoned
 
 # Rows for one compiled call: between calls the progress bar moves and Ctrl-C is heard.
 _ROWS_A_CALL = 16_384
@@ -55,17 +55,19 @@ def train(start: Network, job: Job, settings: Settings) -> Network:
     """
     n_rows, size = len(job.training), settings.batch_size
     learner = _learner(start, job.training, settings)
+    n_steps, n_done = settings.epochs * math.ceil(n_rows / size), 0
     stepper = start.core.engine.stepper(
-        input_gradient=start.encoder.kind == "learned", n_columns=start.encoder.n_outputs
+        input_gradient=start.encoder.kind == "learned",
+        n_columns=start.encoder.n_outputs,
+        n_blocks=n_steps * math.ceil(size / LANES),
     )
-    run = compiled_batches if isinstance(stepper, Machine) else run_batches
+    run = compiled_batches if isinstance(stepper, tuple) else run_batches
     fetch = (
         _altered_source(start, learner, job, settings.hardening)
         if settings.hardening
         else _input_source(start.encoder, job.training)
     )
     rows_a_call = _ALTERED_ROWS_A_CALL if settings.hardening else _ROWS_A_CALL
-    n_steps, n_done = settings.epochs * math.ceil(n_rows / size), 0
     losses: list[float] = []
     best, least_loss = None, math.inf
     with progress.task("Training", settings.epochs * n_rows) as advance:
@@ -77,6 +79,7 @@ def train(start: Network, job: Job, settings: Settings) -> Network:
                 loss += run(stepper, learner, *fetch(order[span]), rates, n_done, int(job.random.integers(2**62)))
                 n_done += len(steps)
                 advance(len(order[span]))
+                stop_if_abandoned()
             _check_finite(learner, loss)
             losses.append(loss / n_rows)
             if settings.patience and job.validation:
@@ -128,15 +131,13 @@ def _learner(start: Network, examples: Examples, settings: Settings) -> Learner:
         state[VALUE] = values.ravel()
         return Group(state, rate, settings.l2_penalty, weight_decay)
 
-    encoder = start.encoder
-    rows = np.vstack([encoder.weights, encoder.bias])[: None if encoder.kind == "learned" else 0]
-    padded = np.pad(rows.astype(np.float32), [(0, 0), (0, -encoder.n_outputs % MAP_WIDTH)])
+    map_weights = start.encoder.padded_map if start.encoder.kind == "learned" else np.empty(0, np.float32)
     head_rate = settings.learning_rate * settings.trains_head
     return Learner(
         # An angle is periodic, so shrinking it means nothing. The classical twin's layer decays like the head.
         group(start.core.weights, core_rate(start, settings), settings.weight_decay * (start.core.kind == "dense")),
         group(np.column_stack([start.head_weights, start.head_bias]), head_rate, settings.weight_decay),
-        group(padded, settings.map_learning_rate, settings.weight_decay),
+        group(map_weights, settings.map_learning_rate, settings.weight_decay),
         examples.class_weights,
         settings.batch_size,
         settings.dropout,
@@ -172,16 +173,15 @@ def _input_source(encoder: Encoder, examples: Examples) -> Source:
     transform, rows = encoder.transform, examples.rows
 
     def inputs(dense: NDArray[np.float32], features: sparse.csr_array, codes: NDArray[np.int64]) -> Inputs:
-        return Inputs(
-            dense, features.indptr.astype(np.int64), features.indices.astype(np.int32, copy=False), features.data, codes
-        )
+        indices, starts = features.indices.astype(np.int32, copy=False), features.indptr.astype(np.int64)
+        return Inputs(dense, Features(features.data, indices, starts), codes)
 
     def featurise(part: Examples) -> Inputs:
         assert transform
         return inputs(np.empty((0, 0), np.float32), transform.of_rows(part.rows), part.codes)
 
     if transform is None or encoder.kind != "learned":
-        angles = np.concatenate(list(rows.map(lambda block: encoder(block).astype(np.float32))))
+        angles = np.concatenate(list(rows.map(encoder.in_float32)))
         kept = inputs(angles, sparse.csr_array((1, 1), dtype=np.float32), examples.codes)
     elif transform.per_row(rows) * len(rows) <= _MAX_KEPT_FEATURES:
         kept = featurise(examples)

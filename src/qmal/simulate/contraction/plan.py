@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from qmal import progress
 from qmal.circuits.circuit import Circuit
 from qmal.circuits.noise import Noise
 from qmal.errors import QmalError
+from qmal.simulate import store
 from qmal.simulate.contraction.join import Node, OverBudget, join_all
 from qmal.simulate.contraction.network import build_network
 from qmal.simulate.contraction.order import choose_order
@@ -27,10 +29,24 @@ _MAX_SPARSITY = 30
 _LISTED_A_KEPT, _QUICK_PRODUCTS = 10, 2_000_000
 # In two-qubit gates a wire.
 _SHORTEST_ENDING = 5
+_FEWEST_GATES_STORED = 100
 
 
 class TooCostly(QmalError):
     """The circuit cannot be contracted within the budget."""
+
+
+def stored_plan(circuit: Circuit, noise: Noise, budget: int = MAX_PRODUCTS) -> Tape:
+    """Return `plan_contraction(...)`, from disk if the circuit is large and has been planned before."""
+    if len(circuit.operations) < _FEWEST_GATES_STORED:
+        return plan_contraction(circuit, noise, budget)
+    path = store.entry(repr((circuit.n_qubits, circuit.operations, circuit.measured, noise, budget)).encode())
+    if (arrays := store.read(path)) and tuple(arrays) == Tape._fields:
+        return Tape(Leaves(*arrays.pop("leaves").tolist()), *arrays.values())
+    with progress.task("Planning the circuit"):
+        tape = plan_contraction(circuit, noise, budget)
+    store.write(path, tape._asdict())
+    return tape
 
 
 def plan_contraction(circuit: Circuit, noise: Noise, budget: int = MAX_PRODUCTS) -> Tape:

@@ -9,14 +9,16 @@ from numpy.typing import DTypeLike, NDArray
 
 from qmal.circuits.circuit import Circuit
 from qmal.errors import QmalError
+from qmal.simulate.blocks import from_lanes, to_lanes
 from qmal.simulate.engine import Floats, Stepper
 from qmal.simulate.lanes import LANES
 from qmal.simulate.statevector.fuse import fuse
 from qmal.simulate.statevector.layout import lay_out
 from qmal.simulate.statevector.matrices import record_matrices, split_into_turns
 from qmal.simulate.statevector.stepper import StateStepper, amplitude_offsets, count_work
-from qmal.simulate.tape.engine import TapeEngine, from_lanes, to_lanes
+from qmal.simulate.tape.engine import TapeEngine
 from qmal.simulate.tape.program import Program
+from qmal.simulate.tape.tiers import Tiers
 from qmal.threads import map_threads, spans
 
 MAX_QUBITS = 28
@@ -57,7 +59,7 @@ class StateVectorEngine:
             stepper.measure(rows.stop - rows.start)
             from_lanes(stepper.values, values[rows])
 
-        for _ in self._map_blocks(run, self._matrices.forward_program, X, weights):
+        for _ in self._map_blocks(run, self._matrices.forward, X, weights):
             pass
         return values
 
@@ -72,7 +74,7 @@ class StateVectorEngine:
             from_lanes(stepper.d_inputs, d_inputs[rows])
 
         d_weights, share = np.zeros((2, len(weights)))
-        for stepper in self._map_blocks(run, self._matrices.gradient_program, X, weights):
+        for stepper in self._map_blocks(run, self._matrices.backward(input_gradient=True), X, weights):
             stepper.weight_gradient(share)
             d_weights += share
         return d_weights, d_inputs
@@ -85,12 +87,12 @@ class StateVectorEngine:
         def run(stepper: StateStepper, rows: slice) -> None:
             stepper.read_states(places, states[rows])
 
-        for _ in self._map_blocks(run, self._matrices.forward_program, X, weights):
+        for _ in self._map_blocks(run, self._matrices.forward, X, weights):
             pass
         return states
 
-    def stepper(self, *, input_gradient: bool, n_columns: int | None = None) -> Stepper:
-        program = self._matrices.gradient_program if input_gradient else self._matrices.weight_gradient_program
+    def stepper(self, *, input_gradient: bool, n_columns: int | None = None, n_blocks: int = 0) -> Stepper:
+        program = self._matrices.backward(input_gradient=input_gradient).program_for(n_blocks, np.float32)
         return self._new_stepper(program, LANES, n_columns or 2**self.circuit.n_qubits, np.float32)
 
     def _new_stepper(self, program: Program, n_rows: int, n_columns: int, dtype: DTypeLike) -> StateStepper:
@@ -98,9 +100,10 @@ class StateVectorEngine:
         return StateStepper(self.layout, self.work, program, n_amplitudes, n_rows, dtype)
 
     def _map_blocks(
-        self, run: Callable[[StateStepper, slice], None], program: Program, X: Floats, weights: NDArray[np.float64]
+        self, run: Callable[[StateStepper, slice], None], tiers: Tiers, X: Floats, weights: NDArray[np.float64]
     ) -> Iterator[StateStepper]:
         """Load each block of rows into a stepper and `run` it. Yield the steppers, in order, as they finish."""
+        program = tiers.program_for(-(-len(X) // LANES), X.dtype)
 
         def run_piece(piece: slice) -> StateStepper:
             stepper = self._new_stepper(program, len(X), X.shape[1], X.dtype)

@@ -8,16 +8,8 @@ from numpy.typing import NDArray
 
 from qmal.jit import kernel
 from qmal.simulate.engine import Floats
-from qmal.simulate.lanes import (
-    LANES,
-    aligned_empty,
-    flush_denormals,
-    lane_sum,
-    load,
-    restore_denormals,
-    store,
-    zeros,
-)
+from qmal.simulate.lanes import LANES, aligned_empty, lane_sum, load, store, zeros
+from qmal.simulate.processor import flush_denormals, restore_denormals
 from qmal.simulate.statevector.layout import Layout
 from qmal.simulate.statevector.sweep import measure, seed, sweep_backward, sweep_forward
 from qmal.simulate.statevector.vectors import WIDTH

@@ -1,8 +1,7 @@
 """Step 6: one block of rows, from the inputs through the tape and the states to the values, and back."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,10 +11,10 @@ from qmal.simulate.lanes import LANES, aligned_empty
 from qmal.simulate.statevector.layout import Layout
 from qmal.simulate.statevector.rows import copy_amplitudes, run_backward, run_forward
 from qmal.simulate.statevector.vectors import WIDTH
-from qmal.simulate.tape import machine
+from qmal.simulate.tape.machine import new_machine
 from qmal.simulate.tape.program import Program
 from qmal.simulate.tape.record import Slots
-from qmal.threads import spans, thread_count
+from qmal.threads import map_threads, spans, thread_count
 
 # Work is counted in amplitudes visited, at about a quarter of a nanosecond each with gradient.
 _WORK_A_THREAD = 800_000
@@ -49,7 +48,7 @@ class StateStepper:
         self, layout: Layout, work: int, program: Program, n_amplitudes: int, most_rows: int, dtype: DTypeLike
     ) -> None:
         self._layout, self._work, self._encodes = layout, work, n_amplitudes > 0
-        self._machine = machine.new_machine(program, np.empty(0, dtype))
+        self._machine = new_machine(program, dtype)
         n_lanes = min(most_rows + -most_rows % layout.n_rows, LANES)
         self.inputs, self.d_inputs = np.zeros((2, n_amplitudes or program.n_inputs, n_lanes), dtype)
         self.values, self.cotangent = np.zeros((2, len(layout.measured), LANES), dtype)
@@ -63,10 +62,10 @@ class StateStepper:
         self._n_kept = 0
 
     def set_weights(self, weights: NDArray[np.float64]) -> None:
-        machine.set_weights(self._machine, weights)
+        self._machine.set_weights(weights)
 
     def weight_gradient(self, gradient: NDArray[np.float64]) -> None:
-        machine.weight_gradient(self._machine, gradient)
+        self._machine.weight_gradient(gradient)
 
     def forward(self) -> None:
         # Zero rows at the end may be in use or not, but they all have the values of the first of them.
@@ -84,7 +83,7 @@ class StateStepper:
     def load(self) -> None:
         """Compute the matrices and the starting states from `inputs`."""
         self._angles[:] = self.inputs[: len(self._angles)]
-        machine.forward(self._machine)
+        self._machine.forward()
         self._n_kept = 0
         if self._encodes:
             peaks = np.abs(self.inputs).max(axis=0)  # Divided out first, so that no square overflows.
@@ -125,7 +124,7 @@ class StateStepper:
         self._share_out(run, n_rows, 1)
         self._n_kept = 0
         d_entries[:, n_rows:] = self._d_amplitudes[:, n_rows:] = 0
-        machine.backward(self._machine)
+        self._machine.backward()
         self.d_inputs[:] = 0
         if self._encodes:
             along = np.einsum("ij,ij->j", self._amplitudes, self._d_amplitudes)
@@ -162,17 +161,8 @@ class StateStepper:
         n_states = -(-n_rows // self._layout.n_rows)
         worthwhile = int(n_rows * self._work * share_of_work / _WORK_A_THREAD)
         n_threads = max(1, min(worthwhile, self._most_threads))
-        shares = spans(n_states, max(1, -(-n_states // n_threads)))
-        others = [self._pool.submit(run, share) for share in shares[1:]]
-        if shares:
-            run(shares[0])
-        for other in others:
-            other.result()
-
-    @cached_property
-    def _pool(self) -> ThreadPoolExecutor:
-        """Threads that last as long as the stepper: two that start at once share one core for some milliseconds."""
-        return ThreadPoolExecutor(self._most_threads - 1)
+        for _ in map_threads(run, spans(n_states, max(1, -(-n_states // n_threads)))):
+            pass
 
 
 def _count_used(block: Floats) -> int:

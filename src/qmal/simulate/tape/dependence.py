@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qmal.jit import kernel
-from qmal.simulate.tape.record import TOTAL, Slots, Tape
+from qmal.simulate.tape.record import COS, TOTAL, Slots, Tape
 
 Mask = NDArray[np.bool_]
 
@@ -33,6 +33,18 @@ def needed(tape: Tape) -> Mask:
             for term in range(tape.start[slot], tape.start[slot + 1]):
                 marked[tape.left[term]] = marked[tape.right[term]] = True
     return marked
+
+
+@kernel
+def function_depths(tape: Tape, phase: Slots) -> Slots:
+    """Count the sines and cosines, one inside another, that each slot waits for within its own `phase`."""
+    depth = np.zeros(len(tape.op), np.int64)
+    for slot in range(len(tape.op)):
+        for term in range(tape.start[slot], tape.start[slot + 1]):
+            for operand in tape.left[term], tape.right[term]:
+                if phase[operand] == phase[slot]:
+                    depth[slot] = max(depth[slot], depth[operand] + (tape.op[operand] >= COS))
+    return depth
 
 
 def varying(tape: Tape) -> Mask:

@@ -1,29 +1,34 @@
-"""Runs a program on one block of rows. The kernels are the same for every circuit, so they compile once."""
+"""Runs a program on one block of rows. These kernels are the same for every circuit, so Numba compiles them once."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.extending import overload_method
-from numpy.typing import NDArray
+from numba.extending import intrinsic
+from numpy.typing import DTypeLike, NDArray
 
-from qmal.jit import kernel
-from qmal.simulate.elementary import SINE_REACH, sine, tanh
+from qmal.jit import inlined, kernel
+from qmal.simulate.blocks import clear
+from qmal.simulate.elementary import SINE_REACH, sine
 from qmal.simulate.engine import Floats
 from qmal.simulate.lanes import LANES, aligned_empty, lane_sum, load, store, zeros
 from qmal.simulate.tape.program import (
+    ADD_MULTIPLE,
+    ADD_PRODUCT,
     SCALAR_BACKWARD,
     SCALAR_FORWARD,
     VECTOR_BACKWARD,
     VECTOR_FORWARD,
+    Indices,
     Program,
 )
-from qmal.simulate.tape.record import COS, SUM, TANH, TOTAL
+from qmal.simulate.tape.record import COS, TOTAL
 
 
 class Machine(NamedTuple):
-    """A program with its working memory. Inside a kernel it is a `qmal.simulate.engine.Stepper`."""
+    """A program with its working memory. It is a `qmal.simulate.engine.Stepper`."""
 
     program: Program
     vectors: Floats
@@ -34,128 +39,118 @@ class Machine(NamedTuple):
     values: Floats
     d_inputs: Floats
 
+    @kernel
+    def set_weights(self, weights: NDArray[np.float64]) -> None:
+        """Compute all that depends on the weights alone, and set their gradient to zero."""
+        program, scalars, factors = self.program, self.scalars, self.factors
+        clear(scalars)
+        scalars[0] = 1
+        for k in range(program.n_weights):
+            scalars[1 + k] = weights[k]
+        _run_scalars(program, scalars, SCALAR_FORWARD)
+        for f in range(len(factors)):
+            factors[f] = program.coefficients[f] * scalars[program.factors[f, 0]] * scalars[program.factors[f, 1]]
 
-@kernel
-def new_machine(program: Program, like: Floats) -> Machine:
-    """Allocate memory for running `program` in the precision of the array `like`."""
-    vectors = aligned_empty(program.n_vectors * LANES, like)
+    @kernel
+    def forward(self) -> None:
+        _run_vectors(self.program, self.vectors, self.scalars, self.factors, VECTOR_FORWARD)
+
+    @kernel
+    def backward(self) -> None:
+        _run_vectors(self.program, self.vectors, self.scalars, self.factors, VECTOR_BACKWARD)
+
+    @kernel
+    def weight_gradient(self, gradient: NDArray[np.float64]) -> None:
+        """Write the weights' gradient, summed over every block since `set_weights`."""
+        _run_scalars(self.program, self.scalars, SCALAR_BACKWARD)
+        for k in range(len(self.program.d_weights)):
+            gradient[k] = self.scalars[self.program.d_weights[k]]
+
+
+def new_machine(program: Program, dtype: DTypeLike) -> Machine:
+    """Allocate memory for running `program` in the precision `dtype`."""
+    factors = np.empty(len(program.factors), dtype)
+    vectors = aligned_empty(program.n_vectors * LANES, factors)
+    rows = vectors.reshape(-1, LANES)
     cotangent = 1 + program.n_inputs
     values = cotangent + program.n_values
     d_inputs = values + program.n_values
     end = d_inputs + program.n_inputs
-    for position in range(end * LANES):
-        vectors[position] = position < LANES
-    rows = vectors.reshape(program.n_vectors, LANES)
-    scalars, factors = np.empty(program.n_scalars), np.empty(len(program.factors), like.dtype)
-    return Machine(
-        program,
-        vectors,
-        scalars,
-        factors,
-        rows[1:cotangent],
-        rows[cotangent:values],
-        rows[values:d_inputs],
-        rows[d_inputs:end],
-    )
-
-
-@kernel
-def set_weights(machine: Machine, weights: NDArray[np.float64]) -> None:
-    """Compute all that depends on the weights alone, and set their gradient to zero."""
-    program, scalars, factors = machine.program, machine.scalars, machine.factors
-    scalars[:] = 0
-    scalars[0] = 1
-    for k in range(program.n_weights):
-        scalars[1 + k] = weights[k]
-    _run_scalars(program, scalars, SCALAR_FORWARD)
-    for f in range(len(factors)):
-        factors[f] = program.coefficients[f] * scalars[program.factors[f, 0]] * scalars[program.factors[f, 1]]
-
-
-@kernel
-def forward(machine: Machine) -> None:
-    _run_vectors(machine.program, machine.vectors, machine.scalars, machine.factors, VECTOR_FORWARD)
-
-
-@kernel
-def backward(machine: Machine) -> None:
-    _run_vectors(machine.program, machine.vectors, machine.scalars, machine.factors, VECTOR_BACKWARD)
-
-
-@kernel
-def weight_gradient(machine: Machine, gradient: NDArray[np.float64]) -> None:
-    """Write the weights' gradient, summed over every block since `set_weights`."""
-    _run_scalars(machine.program, machine.scalars, SCALAR_BACKWARD)
-    for k in range(len(machine.program.d_weights)):
-        gradient[k] = machine.scalars[machine.program.d_weights[k]]
-
-
-def _as_method(function: Any) -> None:
-    def choose(machine: Any, *arguments: Any) -> Any:
-        if machine.instance_class is Machine:
-            return lambda machine, *arguments: function(machine, *arguments)
-        return None
-
-    overload_method(types.NamedTuple, function.__name__, strict=False)(choose)
-
-
-for _function_of_machine in set_weights, forward, backward, weight_gradient:
-    _as_method(_function_of_machine)
+    rows[0], rows[1:end] = 1, 0
+    exposed = rows[1:cotangent], rows[cotangent:values], rows[values:d_inputs], rows[d_inputs:end]
+    return Machine(program, vectors, np.empty(program.n_scalars), factors, *exposed)
 
 
 @kernel
 def _run_scalars(program: Program, scalars: NDArray[np.float64], phase: int) -> None:
-    steps, terms, coefficients = program.steps, program.terms, program.coefficients
-    for step in range(program.phases[phase], program.phases[phase + 1]):
-        total = 0.0
-        for term in range(steps[step, 2], steps[step + 1, 2]):
-            total += coefficients[terms[term, 0]] * scalars[terms[term, 1]] * scalars[terms[term, 2]]
-        op = steps[step, 0]
-        scalars[steps[step, 1]] = total if op == SUM else _function(op, total)
+    runs, finishes = program.runs, program.finishes
+    for run in range(program.phases[phase], program.phases[phase + 1]):
+        if len(program.entry_points):
+            _call(program.entry_points[run], scalars, program.coefficients)
+        else:
+            _interpret(program.instructions, runs[run, 0], runs[run + 1, 0], scalars, program.coefficients, 1)
+        for k in range(runs[run, 1], runs[run + 1, 1]):
+            _take_sines(finishes[k, 0], scalars, finishes[k, 1], finishes[k, 2])
 
 
 @kernel
 def _run_vectors(program: Program, vectors: Floats, scalars: NDArray[np.float64], factors: Floats, phase: int) -> None:
-    steps, terms = program.steps, program.terms
-    for step in range(program.phases[phase], program.phases[phase + 1]):
-        total = zeros(vectors, LANES)
-        for term in range(steps[step, 2], steps[step, 3]):
-            total += factors[terms[term, 0]] * load(vectors, terms[term, 1], LANES)
-        for term in range(steps[step, 3], steps[step + 1, 2]):
-            total += (
-                factors[terms[term, 0]] * load(vectors, terms[term, 1], LANES) * load(vectors, terms[term, 2], LANES)
-            )
-        op, target = steps[step, 0], steps[step, 1]
-        if op == TOTAL:
-            scalars[target] += lane_sum(total)
+    runs, finishes = program.runs, program.finishes
+    for run in range(program.phases[phase], program.phases[phase + 1]):
+        if len(program.entry_points):
+            _call(program.entry_points[run], vectors, factors)
         else:
-            store(vectors, target, total)
-            if op != SUM:
-                _function_in_place(op, vectors[target : target + LANES])
+            _interpret(program.instructions, runs[run, 0], runs[run + 1, 0], vectors, factors, LANES)
+        for k in range(runs[run, 1], runs[run + 1, 1]):
+            if finishes[k, 0] == TOTAL:
+                scalars[finishes[k, 2]] += lane_sum(load(vectors, finishes[k, 1], LANES))
+            else:
+                _take_sines(finishes[k, 0], vectors, finishes[k, 1], finishes[k, 2])
+
+
+@inlined
+def _interpret(instructions: Indices, first: int, end: int, memory: Floats, factors: Floats, width: int) -> None:
+    # The loops watch the instruction's kind. LLVM would unroll counted ones, and most sums have three terms.
+    words, at = instructions.ravel(), np.uint64(4 * first)
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    while at < four * end:
+        total = zeros(memory, width)
+        while words[at] == ADD_MULTIPLE:
+            total += factors[words[at + one]] * load(memory, words[at + two], width)
+            at += four
+        while words[at] == ADD_PRODUCT:
+            multiple = factors[words[at + one]] * load(memory, words[at + two], width)
+            total += multiple * load(memory, words[at + three], width)
+            at += four
+        store(memory, words[at + one], total)
+        at += four
+
+
+@intrinsic
+def _call(typing: Any, address: Any, memory: Any, factors: Any) -> Any:
+    """`_call(address, memory, factors)`: runs the machine code that `compiler.py` made for a run."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        arrays = zip((memory, factors), arguments[1:], strict=True)
+        pointers = [context.make_array(kind)(context, builder, array).data for kind, array in arrays]
+        function = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
+        builder.call(builder.inttoptr(arguments[0], function.as_pointer()), pointers)
+
+    return types.void(address, memory, factors), generate
 
 
 @kernel
-def _function(op: int, x: float) -> float:
-    if op == TANH:
-        return tanh(x)
-    if abs(x) <= SINE_REACH:
-        return sine(x, 0.5 * (op == COS))
-    return math.cos(x) if op == COS else math.sin(x)
-
-
-@kernel
-def _function_in_place(op: int, lanes: Floats) -> None:
-    n_far = 0
-    for lane in range(len(lanes)):
-        n_far += abs(lanes[lane]) > SINE_REACH
-    # Three loops, so that the first two have no branch inside and vectorise.
-    if op == TANH:
-        for lane in range(len(lanes)):
-            lanes[lane] = tanh(np.float64(lanes[lane]))
-    elif n_far == 0:
-        half_turns = 0.5 * (op == COS)
-        for lane in range(len(lanes)):
-            lanes[lane] = sine(np.float64(lanes[lane]), half_turns)
-    else:
-        for lane in range(len(lanes)):
-            lanes[lane] = _function(op, np.float64(lanes[lane]))
+def _take_sines(op: int, memory: Floats, first: int, end: int) -> None:
+    """Replace the angles from `first` to `end` by their sines or, if `op` is COS, their cosines."""
+    n_far, half_turns, places = 0, 0.5 * (op == COS), range(np.uint64(first), np.uint64(end))
+    for place in places:
+        n_far += abs(memory[place]) > SINE_REACH
+    # Two loops, so that the usual one has no branch inside and vectorises.
+    if n_far == 0:
+        for place in places:
+            memory[place] = sine(np.float64(memory[place]), half_turns)
+        return
+    for place in places:
+        angle = np.float64(memory[place])
+        far = math.cos(angle) if op == COS else math.sin(angle)
+        memory[place] = far if abs(angle) > SINE_REACH else sine(angle, half_turns)

@@ -1,7 +1,8 @@
-"""Lays a tape out for the kernel: splits it into phases, and gives its slots places in memory.
+"""Lays a tape out for the machine: orders its slots, cuts them into runs, and gives them places in memory.
 
 Slots that are the same for every row become float64 *scalars*, computed once a batch. The others are vectors
-with one row in each lane, and their places are reused so that they stay in cache.
+with one row in each lane, and their places are reused so that they stay in cache. A *run* is a few dozen sums,
+followed by the *finishes* that turn some of those sums into a sine, a cosine or a total over the lanes.
 """
 
 from typing import NamedTuple
@@ -9,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.jit import kernel
 from qmal.simulate.lanes import LANES
 from qmal.simulate.tape.dependence import downstream, varying
 from qmal.simulate.tape.record import LEAF, ONE, SUM, TOTAL, Recorder, Slots, Tape
+from qmal.simulate.tape.schedule import allocate, schedule
 from qmal.simulate.tape.simplify import simplify
 from qmal.simulate.tape.transpose import transpose
 
@@ -20,13 +21,15 @@ Indices = NDArray[np.uint32]
 
 # The phases, in the order in which they run.
 SCALAR_FORWARD, VECTOR_FORWARD, VECTOR_BACKWARD, SCALAR_BACKWARD = range(4)
+# The kinds of instruction.
+ADD_MULTIPLE, ADD_PRODUCT, STORE = range(3)
 
 
 class Program(NamedTuple):
     """A tape that is ready to run.
 
     Vector memory starts with a vector of ones, the inputs, the cotangent, the values and the inputs' gradient.
-    Scalar memory starts with 1 and the weights.
+    Scalar memory starts with 1 and the weights. Places are offsets into the memory of their phase.
     """
 
     n_inputs: int
@@ -35,23 +38,27 @@ class Program(NamedTuple):
     n_vectors: int
     n_scalars: int
     phases: Indices
-    """Phase `p` is steps `phases[p]` to `phases[p + 1]`."""
-    steps: Indices
-    """Rows of (op, where the result goes, first term, first term with two vectors). One more row ends the last."""
-    terms: Indices
-    """Rows of (factor, left, right): two scalars in a scalar step, else offsets into vector memory."""
+    """Phase `p` is runs `phases[p]` to `phases[p + 1]`."""
+    runs: Indices
+    """Rows of (first instruction, first finish). One more row ends the last."""
+    instructions: Indices
+    """Rows of (kind, factor, place, second place), or of (STORE, place, whether it is read after its run, 0)."""
+    finishes: Indices
+    """Rows of (function, first place, end place), or of (TOTAL, place, the scalar that it adds to)."""
     coefficients: NDArray[np.float64]
     factors: Indices
-    """Factor `f` is `coefficients[f]` times the two scalars `factors[f]`."""
+    """Factor `f` is `coefficients[f]` times the two scalars `factors[f]`. In a scalar phase those are 1."""
     d_weights: Indices
     """The scalars that hold the weights' gradient, or none if the program has no backward phases."""
+    entry_points: NDArray[np.uintp]
+    """The address of each run's machine code, or none if the program is to be interpreted."""
 
 
-def compile_forward(tape: Tape) -> Program:
+def forward_program(tape: Tape) -> Program:
     return _lay_out(tape, tape.results, np.empty(0, np.int64), np.empty(0, np.int64))
 
 
-def compile_gradient(tape: Tape, *, inputs: bool) -> Program:
+def gradient_program(tape: Tape, *, inputs: bool) -> Program:
     """Return a program for the values, the weights' gradient and, if asked, the inputs'."""
     leaves = tape.leaves
     wanted = np.concatenate([leaves.weights, leaves.inputs[: leaves.n_inputs * inputs]])
@@ -69,48 +76,77 @@ def _lay_out(tape: Tape, values: Slots, d_weights: Slots, d_inputs: Slots) -> Pr
     is_vector = varying(tape)
     is_vector[outputs] = True
     on_lanes = is_vector | (tape.op == TOTAL)
-    backward = downstream(tape, leaves.seeds, True)
-    phase = np.where(backward, SCALAR_BACKWARD - on_lanes, SCALAR_FORWARD + on_lanes)
-
-    # A total runs as soon as its last factor is there, which lets the factors go early.
-    owner, turn = tape.owner, np.where(tape.op == TOTAL, 0, np.arange(len(tape.op)))
-    np.maximum.at(turn, owner, np.maximum(tape.left, tape.right))
-    order = np.lexsort((turn, phase))
-    order = order[tape.op[order] != LEAF]
+    phase = np.where(downstream(tape, leaves.seeds, True), SCALAR_BACKWARD - on_lanes, SCALAR_FORWARD + on_lanes)
+    order, run = schedule(tape, phase)
+    op, n_steps = tape.op[order], len(order)
 
     # Put each term's vectors first, and in each step the terms with one vector before those with two.
     swap = is_vector[tape.right] & ~is_vector[tape.left]
     pair = np.where(swap, [tape.right, tape.left], [tape.left, tape.right])
     rank = np.zeros(len(tape.op), np.int64)
-    rank[order] = np.arange(len(order))
-    key = 2 * rank[owner] + is_vector[pair[1]]
-    by_step = np.argsort(key, kind="stable")
-    pair, owner = pair[:, by_step], owner[by_step]
-    bounds = np.searchsorted(key[by_step], np.arange(2 * len(order) + 2)).reshape(-1, 2)
+    rank[order] = np.arange(n_steps)
+    by_step = np.argsort(2 * rank[tape.owner] + is_vector[pair[1]], kind="stable")
+    pair, step = pair[:, by_step], rank[tape.owner][by_step]
+    first_term = np.searchsorted(step, np.arange(n_steps + 1))
 
     pinned = np.concatenate([[ONE], leaves.inputs, leaves.seeds, outputs])
     vectors = np.where(is_vector[pair], pair, ONE)
     n_pinned = 1 + 2 * (leaves.n_inputs + len(values))
-    place, n_vectors = _allocate(order, is_vector, bounds[:, 0].copy(), vectors.T.copy(), pinned, n_pinned)
-    scalar = np.cumsum(~is_vector) - 1
+    place, n_vectors = allocate(order, is_vector, first_term, vectors.T.copy(), pinned, n_pinned)
+    # The totals of a run wait for its end in places of their own.
+    totals = np.flatnonzero(op == TOTAL)
+    place[order[totals]] = n_vectors + np.arange(len(totals)) - np.searchsorted(run[totals], run[totals])
+    scalar_slots = np.append(np.flatnonzero(tape.op == LEAF), order)
+    scalar_slots = scalar_slots[~is_vector[scalar_slots]]
+    scalar = np.zeros(len(tape.op), np.int64)
+    scalar[scalar_slots] = np.arange(len(scalar_slots))
     scalars = scalar[np.where(is_vector[pair], ONE, pair)]
 
-    factor, coefficients, factors = _share_factors(tape.coefficient[by_step], scalars * on_lanes[owner])
-    operands = np.where(on_lanes[owner], place[vectors] * LANES, scalars)
-    targets = np.where(is_vector, place * LANES, scalar)[order]
+    lanewise = on_lanes[order]
+    factor, coefficients, factors = _share_factors(tape.coefficient[by_step], scalars * lanewise[step])
+    targets = np.where(on_lanes, place * LANES, scalar)[order]
+    escapes = ~is_vector | (tape.op != SUM)
+    escapes[outputs] = True
+    escapes[pair[run[rank[pair]] < run[step]]] = True
+    instructions = np.zeros((len(step) + n_steps, 4), np.uint32)
+    instructions[np.arange(len(step)) + step] = np.column_stack(
+        [
+            np.where(lanewise[step] & ~is_vector[pair[1]], ADD_MULTIPLE, ADD_PRODUCT),
+            factor,
+            *np.where(lanewise[step], place[vectors] * LANES, scalars),
+        ]
+    )
+    instructions[first_term[1:] + np.arange(n_steps), :3] = np.column_stack(
+        [np.full(n_steps, STORE), targets, escapes[order]]
+    )
+
+    ends = np.where(op == TOTAL, scalar[order], targets + np.where(lanewise, LANES, 1))
+    finishes, finish_runs = _merge_finishes(np.column_stack([op, targets, ends])[op != SUM], run[op != SUM])
+    numbers = np.arange(run.max(initial=-1) + 2)
+    first_step = np.searchsorted(run, numbers)
     return Program(
         leaves.n_inputs,
         leaves.n_weights,
         len(values),
-        n_vectors,
-        int(scalar[-1]) + 1,
-        np.searchsorted(phase[order], np.arange(5)).astype(np.uint32),
-        np.column_stack([np.append(tape.op[order], LEAF), np.append(targets, 0), bounds]).astype(np.uint32, order="C"),
-        np.column_stack([factor, *operands]).astype(np.uint32, order="C"),
+        max(n_vectors, int(place.max()) + 1),
+        len(scalar_slots),
+        np.searchsorted(phase[order[first_step[:-1]]], np.arange(5)).astype(np.uint32),
+        np.column_stack([first_term[first_step] + first_step, np.searchsorted(finish_runs, numbers)]).astype(np.uint32),
+        instructions,
+        finishes.astype(np.uint32),
         coefficients,
         factors,
         scalar[d_weights].astype(np.uint32),
+        np.empty(0, np.uintp),
     )
+
+
+def _merge_finishes(finishes: Slots, runs: Slots) -> tuple[Slots, Slots]:
+    """Join those that apply one function to neighbouring places in one run."""
+    op, start, end = finishes.T
+    first = np.ones(len(op), bool)
+    first[1:] = (op[1:] == TOTAL) | (op[1:] != op[:-1]) | (start[1:] != end[:-1]) | (runs[1:] != runs[:-1])
+    return np.column_stack([op[first], start[first], end[np.roll(first, -1)]]), runs[first]
 
 
 def _share_factors(coefficient: NDArray[np.float64], scalars: Slots) -> tuple[Slots, NDArray[np.float64], Indices]:
@@ -124,31 +160,3 @@ def _share_factors(coefficient: NDArray[np.float64], scalars: Slots) -> tuple[Sl
         coefficient[first[by_use]],
         scalars.T[first[by_use]].astype(np.uint32, order="C"),
     )
-
-
-@kernel
-def _allocate(
-    order: Slots, is_vector: NDArray[np.bool_], start: Slots, operands: Slots, pinned: Slots, n_pinned: int
-) -> tuple[Slots, int]:
-    """Give each vector the place that was freed last, and return the places and how many there are."""
-    place, last_use = np.full(len(is_vector), -1), np.zeros(len(is_vector), np.int64)
-    for term in range(len(operands)):
-        last_use[operands[term, 0]] = last_use[operands[term, 1]] = term
-    for position in range(len(pinned)):
-        place[pinned[position]], last_use[pinned[position]] = position, -1
-    free, n_free, n_places = np.empty(len(is_vector), np.int64), 0, n_pinned
-    for step in range(len(order)):
-        for term in range(start[step], start[step + 1]):
-            for operand in operands[term]:
-                if last_use[operand] == term:
-                    free[n_free], last_use[operand] = place[operand], -1
-                    n_free += 1
-        slot = order[step]
-        if is_vector[slot] and place[slot] < 0:
-            if n_free:
-                n_free -= 1
-                place[slot] = free[n_free]
-            else:
-                place[slot] = n_places
-                n_places += 1
-    return place, n_places

@@ -18,8 +18,8 @@ Slots = NDArray[np.int64]
 ONE = 0
 """The slot of the constant 1."""
 
-# TOTAL also sums over the rows of a batch. COS, SIN and TANH take at most one term, whose right factor is ONE.
-LEAF, SUM, TOTAL, COS, SIN, TANH = range(6)
+# TOTAL also sums over the rows of a batch. COS and SIN take at most one term, whose right factor is ONE.
+LEAF, SUM, TOTAL, COS, SIN = range(5)
 
 
 class Leaves(NamedTuple):

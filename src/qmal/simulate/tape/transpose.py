@@ -3,7 +3,7 @@
 import numpy as np
 
 from qmal.simulate.tape.dependence import Mask, downstream
-from qmal.simulate.tape.record import COS, ONE, SIN, SUM, TANH, TOTAL, Recorder, Slots, Tape
+from qmal.simulate.tape.record import COS, ONE, SIN, SUM, TOTAL, Recorder, Slots, Tape
 
 
 def transpose(tape: Tape, seeds: Slots, wanted: Slots, shared: Mask | None = None) -> Tape:
@@ -52,8 +52,4 @@ def _linearise(tape: Tape, owner: Slots, recorder: Recorder) -> tuple[np.ndarray
         terms = np.flatnonzero(op == function)
         partner[terms] = recorder.apply(derivative, scale[terms], tape.left[terms])
         scale[terms] *= sign
-    terms = np.flatnonzero(op == TANH)
-    factors = np.concatenate([np.full(len(terms), ONE), owner[terms]])
-    signs = np.repeat([1, -1], len(terms))
-    partner[terms] = recorder.append(len(terms), np.tile(np.arange(len(terms)), 2), signs, factors, factors)
     return scale, partner

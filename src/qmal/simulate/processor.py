@@ -1,0 +1,53 @@
+"""The processor that kernels are compiled for, and its treatment of denormal numbers."""
+
+import platform
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+# Numba's settings can name another processor than the one that runs it.
+_, NAME, FEATURES = cpu_target.target_context.codegen().magic_tuple()
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES.split(",") else 32
+X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+_INT32 = ir.IntType(32)
+_FLUSH_TO_ZERO, _DENORMALS_ARE_ZERO = 0x8000, 0x40
+
+
+def _call_on_control_register(builder: Any, name: str, cell: Any) -> None:
+    pointer = builder.bitcast(cell, cgutils.voidptr_t)
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.VoidType(), [pointer.type]), name)
+    builder.call(function, [pointer])
+
+
+@intrinsic
+def flush_denormals(typing: Any) -> Any:
+    """Treat denormal numbers as zero on this thread, and return the mode to pass to `restore_denormals`.
+
+    Long products of small sines and decaying moments reach them, and many x86 processors then slow a hundredfold.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not X86:
+            return _INT32(0)
+        cell = cgutils.alloca_once(builder, _INT32)
+        _call_on_control_register(builder, "llvm.x86.sse.stmxcsr", cell)
+        mode = builder.load(cell)
+        builder.store(builder.or_(mode, _INT32(_FLUSH_TO_ZERO | _DENORMALS_ARE_ZERO)), cell)
+        _call_on_control_register(builder, "llvm.x86.sse.ldmxcsr", cell)
+        return mode
+
+    return types.uint32(), generate
+
+
+@intrinsic
+def restore_denormals(typing: Any, mode: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if X86:
+            _call_on_control_register(builder, "llvm.x86.sse.ldmxcsr", cgutils.alloca_once_value(builder, arguments[0]))
+
+    return types.void(types.uint32), generate

@@ -1,0 +1,43 @@
+"""Decides when a program has run often enough to be worth compiling."""
+
+import threading
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from qmal.simulate.tape import compiler
+from qmal.simulate.tape.program import Program
+
+# The time to compile, to load and to run all grow with the program's length, so these hold for any circuit.
+# Compiling pays for itself within about 50,000 blocks, and its result serves every later command too.
+BLOCKS_TO_LOAD, BLOCKS_TO_COMPILE = 200, 20_000
+_MAX_INSTRUCTIONS = 1_000_000
+
+
+class Tiers:
+    """A program that starts interpreted, and gets machine code once it has been given enough blocks of rows."""
+
+    def __init__(self, program: Program) -> None:
+        self.interpreted = program
+        self._compiled: dict[np.dtype[Any], Program] = {}
+        self._n_blocks: Counter[np.dtype[Any]] = Counter()
+        self._compiling = threading.Lock()
+
+    def program_for(self, n_blocks: int, dtype: DTypeLike) -> Program:
+        """Return the form in which to run `n_blocks` more blocks. No caller waits for another's compiling."""
+        dtype = np.dtype(dtype)
+        program = self._compiled.get(dtype, self.interpreted)
+        if len(program.entry_points) or not compiler.AVAILABLE or len(program.instructions) > _MAX_INSTRUCTIONS:
+            return program
+        self._n_blocks[dtype] += n_blocks
+        worthwhile = self._n_blocks[dtype] >= BLOCKS_TO_COMPILE
+        unsought = self._n_blocks[dtype] >= BLOCKS_TO_LOAD and dtype not in self._compiled
+        if (worthwhile or unsought) and self._compiling.acquire(blocking=False):
+            try:
+                program = compiler.compile_program(program, dtype, only_if_stored=not worthwhile)
+                self._compiled[dtype] = program
+            finally:
+                self._compiling.release()
+        return program

@@ -1,0 +1,80 @@
+import gc
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given
+from reference import random_arguments, random_circuit, sparse_circuits
+
+from qmal import Noise, circuits
+from qmal.simulate import store
+from qmal.simulate.blocks import expectations_of_blocks, gradients_of_blocks
+from qmal.simulate.contraction.plan import plan_contraction
+from qmal.simulate.lanes import LANES
+from qmal.simulate.tape import compiler, tiers
+from qmal.simulate.tape.engine import TapeEngine
+from qmal.simulate.tape.machine import new_machine
+from qmal.simulate.tape.program import forward_program, gradient_program
+
+pytestmark = pytest.mark.skipif(not compiler.AVAILABLE, reason="machine code is made on x86-64 Linux with AVX2 only")
+
+
+def result_bytes(program, X, weights, cotangent):
+    values, d_inputs = np.empty_like(cotangent), np.empty_like(X)
+    expectations_of_blocks(new_machine(program, X.dtype), X, weights, values)
+    d_weights = gradients_of_blocks(new_machine(program, X.dtype), X, weights, cotangent, d_inputs)
+    return values.tobytes(), d_inputs.tobytes(), d_weights[: len(program.d_weights)].tobytes()
+
+
+def check_same_bits(circuit, dtype, noise=None):
+    tape = plan_contraction(circuit, noise or Noise())
+    X, weights, cotangent = random_arguments(circuit, LANES + 3)
+    arguments = X.astype(dtype), weights, cotangent.astype(dtype)
+    for program in forward_program(tape), gradient_program(tape, inputs=True):
+        compiled = compiler.compile_program(program, np.dtype(dtype))
+        # Without instructions only the machine code can give the result.
+        compiled = compiled._replace(instructions=compiled.instructions[:0])
+        gc.collect(0)
+        assert result_bytes(compiled, *arguments) == result_bytes(program, *arguments)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_machine_code_gives_the_interpreters_bits(dtype):
+    check_same_bits(circuits.qmlp(10), dtype)
+    check_same_bits(random_circuit(1, n_qubits=3), dtype, Noise(0.03, 0.05, readout=0.1))
+
+
+@given(sparse_circuits())
+def test_on_any_circuit(circuit):
+    check_same_bits(circuit, "float32")
+
+
+@pytest.fixture
+def tape(tmp_path, monkeypatch):
+    monkeypatch.setenv("QMAL_CACHE", str(tmp_path))
+    return plan_contraction(circuits.qmlp(3), Noise())
+
+
+def is_compiled(engine, n_blocks, dtype="float32"):
+    return len(engine.forward.program_for(n_blocks, dtype).entry_points) > 0
+
+
+def test_a_long_job_compiles_and_a_shorter_one_then_loads(tape):
+    first, second = TapeEngine(tape), TapeEngine(tape)
+    assert not is_compiled(first, tiers.BLOCKS_TO_COMPILE - 1)
+    assert is_compiled(first, 1)
+    assert not is_compiled(first, tiers.BLOCKS_TO_LOAD, "float64")
+    assert not is_compiled(second, tiers.BLOCKS_TO_LOAD - 1)
+    assert is_compiled(second, 1)
+
+
+def test_damaged_or_foreign_code_is_not_loaded(tape, tmp_path, monkeypatch):
+    assert is_compiled(TapeEngine(tape), tiers.BLOCKS_TO_COMPILE)
+    (path,) = tmp_path.glob("plans/*")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "geteuid", lambda: path.stat().st_uid + 1)
+        assert store.read(path) is None
+    whole = bytearray(path.read_bytes())
+    whole[len(whole) // 2] ^= 1
+    path.write_bytes(whole)
+    assert not is_compiled(TapeEngine(tape), tiers.BLOCKS_TO_LOAD)
