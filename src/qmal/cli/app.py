@@ -93,8 +93,8 @@ def main() -> NoReturn:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    # The libraries' imports make 300,000 lasting objects. Searching those for garbage took a quarter of a short run.
-    gc.set_threshold(100_000)
+    # What the imports make lasts. Searching it for garbage, now and at exit, would take a third of a short command.
+    gc.disable()  # Until `working`.
     status = run()
     gc.freeze()
     if status == INTERRUPTED and os.name == "posix":

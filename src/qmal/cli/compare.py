@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from qmal.cli.console import JsonFlag
+from qmal.cli.console import JsonFlag, working
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import SeedOption
 from qmal.cli.result_options import (
@@ -20,7 +20,6 @@ from qmal.cli.result_options import (
 )
 from qmal.data.task import Task
 from qmal.models.presets import DEFAULT_MODELS
-from qmal.progress import progress_bars
 
 
 @with_data_options
@@ -57,6 +56,6 @@ def compare(
     entries = line_up(",".join(models or DEFAULT_MODELS), parse_grid(settings), controls=controls)
     seed_list = seed_range(seed, seeds)
     prepare(out, [data, test])
-    with progress_bars(), open_runner(out, scheduler) as runner:
+    with working(), open_runner(out, scheduler) as runner:
         result = compare_entries(read_split(data, task, test), entries, seed_list, runner, malware_share)
     deliver(result, out, as_json, "some runs failed. The result names them." if result.failures else None)

@@ -1,5 +1,6 @@
 """What every command shares: results on standard output, messages and progress on standard error."""
 
+import gc
 import json
 import signal
 import sys
@@ -10,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from qmal.progress import progress_bars
 from qmal.text import printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
@@ -33,6 +35,16 @@ def show_written(path: Path, contents: str = "") -> None:
 def tell(kind: str, message: object) -> None:
     """Print one `note`, `warning` or `error` line to standard error."""
     print(f"{kind}: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Mark the long part of a command, after its imports: it shows progress, and its garbage is collected."""
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+    with progress_bars():
+        yield
 
 
 @contextmanager

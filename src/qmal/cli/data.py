@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from qmal.cli.completion import set_names
-from qmal.cli.console import JsonFlag, show, show_json, stopping_gently
+from qmal.cli.console import JsonFlag, show, show_json, stopping_gently, working
 from qmal.cli.help import Command
-from qmal.progress import progress_bars
 from qmal.text import aligned, printable
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List and fetch the named data sets.")
@@ -49,6 +48,6 @@ def fetch(
     from qmal.data.named.fetch import fetch_set
 
     for name in names:
-        with stopping_gently(), progress_bars():
+        with stopping_gently(), working():
             outcome = fetch_set(name)
         show(printable(outcome))

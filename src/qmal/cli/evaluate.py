@@ -1,11 +1,10 @@
 """`qmal evaluate`: a saved model's metrics on labelled rows."""
 
-from qmal.cli.console import JsonFlag
+from qmal.cli.console import JsonFlag, working
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import FprOption, ModelArgument, read_for
 from qmal.cli.result_options import OutOption, ShareOption, deliver, prepare
 from qmal.data.task import Task
-from qmal.progress import progress_bars
 
 
 @with_data_options
@@ -30,7 +29,7 @@ def evaluate(
 
     estimator = load(model)
     prepare(out, [model, data])
-    with progress_bars():
+    with working():
         rows = read_for(estimator, data, task, labelled=True)
         result = scoring.evaluate(estimator, rows, fpr=fpr, malware_share=malware_share)
     deliver(result, out, as_json)

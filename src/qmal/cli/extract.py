@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from qmal.cli.completion import one_of
-from qmal.cli.console import show_written, stopping_gently, tell
+from qmal.cli.console import show_written, stopping_gently, tell, working
 from qmal.cli.file_options import DamagedFlag, PathsArgument, TimeLimit
-from qmal.progress import progress_bars
 
 
 def extract(
@@ -31,7 +30,7 @@ def extract(
     from qmal.features.records import OK
 
     run = extracted(paths, out=out, features=features, damaged=damaged, time_limit=time_limit)
-    with stopping_gently(), progress_bars(), run as table:
+    with stopping_gently(), working(), run as table:
         labels = Counter(entry.label for entry in table.entries if entry.status == OK)
     parts = [f"{count:,} {label}" for label, count in labels.items()]
     if unusable := len(table.entries) - labels.total():

@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from qmal.cli.completion import data_names
-from qmal.cli.console import JsonFlag, show, show_json
+from qmal.cli.console import JsonFlag, show, show_json, working
 from qmal.cli.data_options import with_data_options
 from qmal.cli.model_options import is_model_file, show_model
 from qmal.data.task import Task
-from qmal.progress import progress_bars
 
 
 @with_data_options
@@ -39,7 +38,7 @@ def inspect(
     from qmal.data import describe, read_split
     from qmal.report.data_summary import data_text
 
-    with progress_bars():
+    with working():
         summary = describe(read_split(source, task, test))
     if as_json:
         show_json(summary.to_dict())

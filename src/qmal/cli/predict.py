@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
-from qmal.cli.console import JsonFlag, show, show_written, stopping_gently, tell
+from qmal.cli.console import JsonFlag, show, show_written, stopping_gently, tell, working
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import FprOption, ModelArgument, read_for
 from qmal.data.task import Task
-from qmal.progress import progress_bars
 
 
 @with_data_options
@@ -40,7 +39,7 @@ def predict(
         as_json = wants_json(out, as_json, ".json")
     estimator = load(model)
     threshold = None if fpr is None else estimator.threshold(fpr)
-    with progress_bars():
+    with working():
         predictions = Predictions.of(estimator, read_for(estimator, data, task, labelled=False), threshold)
     for note in predictions.notes:
         tell("note", note)

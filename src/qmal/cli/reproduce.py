@@ -5,10 +5,9 @@ from typing import Annotated
 import typer
 
 from qmal.cli.completion import one_of
-from qmal.cli.console import JsonFlag
+from qmal.cli.console import JsonFlag, working
 from qmal.cli.model_options import SeedOption
 from qmal.cli.result_options import OutOption, SchedulerOption, SeedsOption, deliver, prepare
-from qmal.progress import progress_bars
 
 _PAPERS = "qmlp-qcnn", "ensemble", "noise"
 
@@ -33,7 +32,7 @@ def reproduce(
     from qmal.evaluate.reproduction import papers
 
     prepare(out)
-    with progress_bars():
+    with working():
         done = papers.reproduce(paper, seeds=seeds, seed=seed, out=out, scheduler=scheduler)
     ran = any(cell.ran for cell in done.cells)
     deliver(done, out, as_json, None if ran else "none of the paper's tasks ran. The table says what each needs.")

@@ -6,13 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from qmal.cli.completion import one_of
-from qmal.cli.console import JsonFlag
+from qmal.cli.console import JsonFlag, working
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import ModelArgument, SeedOption, parse_noise, read_for
 from qmal.cli.result_options import OutOption, deliver, prepare
 from qmal.data.task import Task
 from qmal.errors import UsageError
-from qmal.progress import progress_bars
 
 _PARTS_HELP = "Of random, worst-case and hardware. By default all that apply."
 _FEATURES = "Altered features"
@@ -86,7 +85,7 @@ def robustness(
         "seed": seed,
     }
     prepare(out, [model, data])
-    with progress_bars():
+    with working():
         study = Study(load(model), **{name: value for name, value in given.items() if value is not None})
         result = study.run(read_for(study.model, data, task, labelled=True))
     deliver(result, out, as_json)

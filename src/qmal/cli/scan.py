@@ -10,7 +10,7 @@ import typer
 
 from qmal import progress
 from qmal.cli.completion import one_of
-from qmal.cli.console import show, show_written, stopping_gently, tell
+from qmal.cli.console import show, show_written, stopping_gently, tell, working
 from qmal.cli.file_options import DamagedFlag, PathsArgument, TimeLimit
 from qmal.cli.model_options import FprOption, ModelArgument
 from qmal.data.task import Label
@@ -65,7 +65,7 @@ def scan(
     batches = scanner.batches(files, damaged=damaged, time_limit=time_limit)
     batches = scanning.saving(batches, out, layout) if out else batches
     counts: Counter[Label | None] = Counter()
-    with stopping_gently(), progress.progress_bars(), closing(batches):
+    with stopping_gently(), working(), closing(batches):
         for batch in batches:
             if not out:
                 with progress.hidden(erase=True):

@@ -6,10 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from qmal.cli.completion import data_names
-from qmal.cli.console import JsonFlag
+from qmal.cli.console import JsonFlag, working
 from qmal.cli.result_options import SEEDS_HELP, GridOption, ModelsOption, SchedulerOption, deliver, parse_grid, prepare
 from qmal.errors import UsageError
-from qmal.progress import progress_bars
 
 
 def study(
@@ -44,7 +43,7 @@ def study(
         raise UsageError("a study needs data. Pass --data, or a plan that lists some.")
     sources = [item if isinstance(item, dict) else {"source": item} for item in arguments["data"]]
     prepare(out, [source.get(key) for source in sources for key in ("source", "test")])
-    with progress_bars():
+    with working():
         done = studies.study(**arguments, out=out, scheduler=scheduler)
     failed = done.failures or any(result.failures for result in done.results.values())
     deliver(done, out, as_json, "some runs failed. The same command tries them again." if failed else None)

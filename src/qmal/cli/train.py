@@ -6,13 +6,12 @@ from typing import Annotated
 import typer
 
 from qmal.cli.completion import model_names
-from qmal.cli.console import JsonFlag, show_written, stopping_gently, tell
+from qmal.cli.console import JsonFlag, show_written, stopping_gently, tell, working
 from qmal.cli.data_options import DataArgument, with_data_options
 from qmal.cli.model_options import SeedOption, is_model_file, parse_setting, show_model
 from qmal.data.task import Task
 from qmal.errors import QmalError
 from qmal.models.presets import PRESETS, make_model
-from qmal.progress import progress_bars
 
 
 @with_data_options
@@ -45,7 +44,7 @@ def train(
     if out.is_file() and out.stat().st_size and not is_model_file(out):
         raise QmalError(f"cannot write {out}: it is not a model file, and would be lost. Name another, such as m.qmal.")
     estimator = make_model(model, **{"random_state": seed, **dict(map(parse_setting, settings or []))})
-    with progress_bars():
+    with working():
         rows = read_training(data, task)
         for note in rows.notes:
             tell("note", note)
