@@ -144,6 +144,7 @@ def test_labels_stay_text(cli, tmp_path):
         ("predict train.csv m.qmal", 1, "not a qmal model file"),
         ("predict absent.qmal new.csv", 1, "absent.qmal: No such file"),
         ("evaluate m.qmal new.csv --fpr 2", 2, "fpr must be"),
+        ("compare train.csv --out report.html", 2, "looks like a file"),
         ("inspect cut.qmal", 1, "cut short"),
     ],
 )

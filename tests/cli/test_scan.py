@@ -13,7 +13,7 @@ import pytest
 from features.samples import CODE, DATA, LAUNCHERS, PROLOGUE, X64, build, wiped, write_files
 
 import qmal
-from qmal.evaluate import verdicts
+from qmal.evaluate import scanner
 from qmal.features.records import read_file
 from qmal.features.sets import CLAMP, PE
 
@@ -188,8 +188,8 @@ def test_an_interrupted_run_keeps_its_rows_and_an_earlier_output(cli, monkeypatc
         assert len(rows_of(kept.read_text())) == 2  # The first batch is on the disk already.
         signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(verdicts, "_BATCH", 2)
-    monkeypatch.setattr(verdicts, "read_files", three_files)
+    monkeypatch.setattr(scanner, "_BATCH", 2)
+    monkeypatch.setattr(scanner, "read_files", three_files)
     result = cli("scan", "m.qmal", "in", "--out", "v.csv")
     assert result.status == 130 and f"after 3 files. Their rows are in {kept}" in result.err
     assert [row["prediction"] for row in rows_of(kept.read_text())] == ["malware", "benign", ""]

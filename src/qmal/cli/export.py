@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qmal.cli.console import show
+from qmal.cli.console import show, stopping_gently
 from qmal.cli.model_options import ModelArgument
 from qmal.text import printable
 
@@ -26,5 +26,8 @@ def export(
     from qmal.models.export import export_model
     from qmal.models.file import load
 
-    for path in export_model(load(model), out or model.with_name(f"{model.stem}-export")):
+    estimator = load(model)
+    with stopping_gently():
+        written = export_model(estimator, out or model.with_name(f"{model.stem}-export"))
+    for path in written:
         show(printable(path))

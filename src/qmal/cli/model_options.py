@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from qmal.data import Dataset
     from qmal.models.classifier import Classifier
 
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `qmal train`.")]
+ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", dir_okay=False, help="A model file from `qmal train`.")]
 FprOption = Annotated[
     float | None,
     typer.Option(metavar="RATE", help="Flag malware at this false-alarm rate, such as 0.01."),

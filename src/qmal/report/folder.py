@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from qmal.errors import QmalError
+from qmal.errors import QmalError, UsageError
 from qmal.evaluate.provenance import digest
 from qmal.evaluate.result import Document
 from qmal.files import StrPath, atomic_write, check_writable, user_path
@@ -22,6 +22,8 @@ def prepare_folder(out: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     folder, inputs = user_path(out), [user_path(given) for given in inputs]
     if folder.is_file():
         raise QmalError(f"cannot write into {out}: it is a file. Name a folder.")
+    if folder.suffix.lower() in {Path(name).suffix for name in FILES} and not folder.is_dir():
+        raise UsageError(f"out names the report's folder, and {out} looks like a file. Name one such as {folder.stem}.")
     if any(given.is_dir() and folder.resolve().is_relative_to(given.resolve()) for given in inputs):
         raise QmalError(f"cannot write into {out}: this command reads that folder as data. Name another.")
     folder.mkdir(parents=True, exist_ok=True)
