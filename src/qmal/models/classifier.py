@@ -148,7 +148,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if self.calibration_ is None or not self.n_benign_validation_rows_:
             raise QmalError(
                 "a false-alarm rate needs benign validation rows, and this model held none out. "
-                "Train it with validation_fraction=0.1 or more, on enough rows of both classes."
+                "Train it with validation_fraction=0.1 or more (`train --set`), on enough rows of both classes."
             )
         return self.calibration_.threshold(fpr, self._positive_code())
 
