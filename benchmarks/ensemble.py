@@ -1,6 +1,5 @@
-"""Measures the ensemble and the baselines. Every part but `speed` needs its data set (`qmal data fetch`).
+"""Scores the ensemble and the baselines on real data. Each part needs its data set (`qmal data fetch`).
 
-speed      the fidelity kernel and a VQC pass, beside Qiskit Machine Learning
 clamp      five-fold on ClaMP's 68 numeric columns, with equal rows in one fold and the predictions pooled
 shuffled   one of those folds, with the labels shuffled
 big2015    2,000 of its rows, split 7:3 with equal rows on one side
@@ -17,43 +16,9 @@ from sklearn.metrics import f1_score, precision_score, recall_score
 from sklearn.model_selection import StratifiedGroupKFold
 
 import qmal
-from benchmarks.peers import median_seconds
-from qmal import circuits
 from qmal.data import Task, holdout_rows, read_data, read_split, row_hashes
-from qmal.models.ensemble.vqc import Readout, real_states
 
 COMPARED = "ensemble,stack,tree,qsvm-default,vqc-default,qknn-fidelity,ttn,mera"
-
-
-def speed():
-    from qiskit.circuit.library import real_amplitudes, zz_feature_map
-    from qiskit_machine_learning.algorithms import VQC
-    from qiskit_machine_learning.kernels import FidelityStatevectorKernel
-
-    random = np.random.default_rng(0)
-    X, weights = random.random((1400, 5)), random.random(10)
-    ours, theirs = circuits.zz_feature_map(5, 2, "circular"), zz_feature_map(5, 2, "circular")
-    readout, network = Readout(5, 1, 2), VQC(feature_map=theirs, ansatz=real_amplitudes(5, reps=1)).neural_network
-    race(
-        "kernel",
-        lambda: qmal.fidelity_kernel(ours, X),
-        lambda: FidelityStatevectorKernel(feature_map=theirs).evaluate(X),
-    )
-    race(
-        "VQC pass",
-        lambda: readout.probabilities(real_states(ours, X) @ readout.matrix(weights)),
-        lambda: network.forward(X, weights),
-    )
-
-
-def race(title, ours, theirs):
-    found, start = ours(), time.perf_counter()
-    difference = np.abs(found - theirs()).max()
-    their_seconds, our_seconds = time.perf_counter() - start, median_seconds(ours)
-    print(
-        f"{title}: qmal {1000 * our_seconds:.2f} ms, Qiskit {their_seconds:.2f} s: "
-        f"{their_seconds / our_seconds:,.0f} times as fast, largest difference {difference:.0e}"
-    )
 
 
 def splits_of(part):
@@ -99,19 +64,15 @@ def score(name, splits):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument(
-        "part", choices=["speed", "clamp", "shuffled", "big2015", "apigraph", "apigraph-23", "az-class"]
-    )
+    parser.add_argument("part", choices=["clamp", "shuffled", "big2015", "apigraph", "apigraph-23", "az-class"])
     parser.add_argument("--models", default=COMPARED)
     parser.add_argument("--folds", type=int, default=5, help="run only the first few of ClaMP's")
     arguments = parser.parse_args()
-    if arguments.part == "speed":
-        return speed()
     splits = splits_of(arguments.part)[: arguments.folds]
     for name in arguments.models.split(","):
         score(name, splits)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return print(f"peak memory {peak / 1e9:.2f} GB")
+    print(f"peak memory {peak / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":

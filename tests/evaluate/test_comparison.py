@@ -37,7 +37,7 @@ def test_each_run_is_the_model_fitted_by_hand(data):
         ({"models": []}, "no models"),
         ({"models": {"x": object()}}, "scikit-learn classifier"),
         ({"seeds": 0}, "seeds must be"),
-        ({"settings": {"qubits": [4]}}, "has a setting"),
+        ({"settings": {"qubits": [4]}}, "has a setting .*n_qubits"),
         ({"settings": {"epochs": 4}}, "needs a list"),
         ({"models": "qmlp", "settings": {"epochs": [0]}, "seeds": 1}, "epochs must be"),
         ({"malware_share": 1}, "malware_share must be"),

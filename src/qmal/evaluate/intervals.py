@@ -96,8 +96,8 @@ class Resampled:
 
     def _counts(self, name: str) -> _Counts:
         """Keep only the latest few, since a grid may hold thousands of models."""
-        called = self._calls[name]
-        self._latest[name] = self._latest.pop(name, None) or self._count(called, [called == self._truth, 1])
+        called, kept = self._calls[name], self._latest.pop(name, None)
+        self._latest[name] = kept or self._count(called, [called == self._truth, 1])
         if len(self._latest) > _MODELS_KEPT:
             del self._latest[next(iter(self._latest))]
         return self._latest[name]

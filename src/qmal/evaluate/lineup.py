@@ -77,11 +77,14 @@ def _estimators(models: Models) -> dict[str, Any]:
 
 def _under(estimators: dict[str, Any], settings: Grid) -> dict[str, Any]:
     """Return each model under each combination of those settings that it has."""
+    known = list(dict.fromkeys(key for model in estimators.values() for key in model.get_params()))
     for key, values in settings.items():
         if key == "random_state":
             raise UsageError("random_state is no setting of a comparison. Use seed and seeds.")
-        if not any(key in model.get_params() for model in estimators.values()):
-            raise UsageError(f"none of the models ({', '.join(estimators)}) has a setting {key!r}.")
+        if key not in known:
+            raise UsageError(
+                f"none of the models ({', '.join(estimators)}) has a setting {key!r}. Theirs are {', '.join(known)}."
+            )
         if not isinstance(values, list | tuple | range) or not values:
             raise UsageError(f"the setting {key} needs a list of one value or more, got {values!r}.")
     if (size := len(estimators) * math.prod(map(len, settings.values()))) > _MOST_MODELS:

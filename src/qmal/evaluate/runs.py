@@ -95,7 +95,7 @@ class Runner:
                     finish(key, outcome)
             else:
                 with serial_blas, kept_warning_filters:  # For other libraries' classifiers too.
-                    list(map_threads(run_here, list(waiting)))
+                    list(map_threads(run_here, list(waiting), hold_all=True))
         return done
 
     def _path(self, key: str) -> Path | None:

@@ -16,7 +16,7 @@ from qmal.models.baselines.matrix import training_matrix
 from qmal.models.baselines.trees import Tree, Trees
 from qmal.models.classifier import Classifier, Job
 from qmal.models.examples import ClassWeight
-from qmal.threads import thread_count
+from qmal.threads import stop_if_abandoned, thread_count
 
 # With fewer cells than this, threads spend longer waiting for each other than working.
 _CELLS_A_THREAD = 1_000_000
@@ -75,6 +75,7 @@ class BoostedClassifier(Classifier):
         with _openmp_thread(n_threads) as call, progress.task("Boosting", n_rounds) as advance:
             booster = call(lambda: lightgbm.Booster(settings, table))
             for _ in range(n_rounds):
+                stop_if_abandoned()
                 call(booster.update)
                 advance(1)
             return call(lambda: freeze_booster(booster, n_classes))

@@ -17,6 +17,7 @@ from qmal.models.encoders.encoder import Encoder, pca_encoder
 from qmal.models.encoders.transform import Transform
 from qmal.models.examples import ClassWeight, Examples
 from qmal.models.part import Array, Block, Part, Predictor, require
+from qmal.threads import stop_if_abandoned
 
 _BATCH_SIZE = 256
 _AUTO_STEPS, _AUTO_EPOCHS = 1500, (20, 60)
@@ -159,6 +160,7 @@ def _train(network: Any, matrix: Matrix, epochs: int, dropout: float, random: np
     with progress.task("Training the MLP", epochs * n_rows) as advance:
         for epoch in range(epochs):
             for rows in np.array_split(random.permutation(n_rows), math.ceil(n_rows / _ROWS_A_CALL)):
+                stop_if_abandoned()
                 part = matrix.cells[rows]
                 cells = part.data if sparse.issparse(part) else part
                 cells *= (random.random(cells.shape, np.float32) >= dropout) / np.float32(1 - dropout)

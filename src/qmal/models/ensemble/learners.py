@@ -102,7 +102,9 @@ def fit_learners(job: Job, effort: float) -> tuple[tuple[Any, ...], NDArray[np.f
         return learner
 
     with progress.task("Stacking", len(tasks)) as advance:
-        learners = tuple(learner for learner in map_threads(run, range(len(tasks))) if learner is not None)
+        learners = tuple(
+            learner for learner in map_threads(run, range(len(tasks)), hold_all=True) if learner is not None
+        )
     job.notes.extend(note for (_, fold), own in zip(tasks, jobs, strict=True) if fold is None for note in own.notes)
     job.notes[:] = dict.fromkeys(job.notes)
     return learners, stacked_features(probabilities)

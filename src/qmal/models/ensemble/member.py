@@ -44,7 +44,8 @@ def encode(encoder: Encoder, examples: Examples) -> NDArray[np.float64]:
 
 
 def scaled(encoder: Encoder, factor: Any, shift: Any = 0.0) -> Encoder:
-    return encoder.model_copy(update={"weights": encoder.weights * factor, "bias": (encoder.bias + shift) * factor})
+    weights, bias = encoder.weights * factor, (encoder.bias + shift) * factor
+    return Encoder(kind=encoder.kind, transform=encoder.transform, weights=weights, bias=bias)
 
 
 def min_maxed(encoder: Encoder, examples: Examples) -> Encoder:
