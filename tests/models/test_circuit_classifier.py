@@ -17,7 +17,7 @@ from qmal.models.columns import Columns
 from qmal.models.cores import unentangled
 from qmal.models.encoders import components
 from qmal.models.encoders.transform import Transform
-from qmal.models.training import trainer
+from qmal.models.training import steps, trainer
 from qmal.simulate import products
 from qmal.torch import QuantumLayer
 
@@ -98,8 +98,19 @@ def test_the_compiled_trainer_follows_torch(model, monkeypatch):
 def test_features_that_are_made_again_each_epoch_give_the_same_model(monkeypatch):
     X, y = blobs()
     kept = small_model(dropout=0.0).fit(X, y).predict_proba(X)
-    monkeypatch.setattr(trainer, "_MAX_KEPT_FEATURES", 0)
+    monkeypatch.setattr(trainer, "sparse_rows_that_fit", lambda cells_a_row: 0)
     np.testing.assert_array_equal(small_model(dropout=0.0).fit(X, y).predict_proba(X), kept)
+
+
+def test_rows_of_the_map_that_take_their_steps_late_end_the_same(monkeypatch):
+    random = np.random.default_rng(0)
+    X, y = random.random((200, 300)) < 0.01, random.integers(2, size=200)
+    monkeypatch.setattr(trainer, "compiled_batches", lambda *arguments: steps.run_batches(*arguments))
+    maps = []
+    for lazy_cells in 0, np.inf:
+        monkeypatch.setattr(steps, "_LAZY_CELLS", lazy_cells)
+        maps.append(small_model(batch_size=8, epochs=2, l2_penalty=0.01).fit(X, y).predictor_.encoder.weights)
+    np.testing.assert_array_equal(*maps)
 
 
 def test_dropout_is_unbiased_and_independent_between_features():

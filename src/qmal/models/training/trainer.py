@@ -11,14 +11,16 @@ from scipy.special import log_softmax
 
 from qmal import progress
 from qmal.errors import QmalError
+from qmal.models.baselines.matrix import sparse_rows_that_fit
 from qmal.models.classifier import Job, logits_of
 from qmal.models.encoders.encoder import Encoder
 from qmal.models.examples import Examples
 from qmal.models.network import Network
 from qmal.models.reach import Scales
+from qmal.models.training.adam import VALUE, new_group
 from qmal.models.training.hardening import Hardening
-from qmal.models.training.steps import VALUE, Group, Inputs, Learner, compiled_batches, run_batches
-from qmal.simulate.lanes import LANES, aligned_empty
+from qmal.models.training.steps import Inputs, Learner, compiled_batches, run_batches
+from qmal.simulate.lanes import LANES
 from qmal.simulate.products import Features
 from qmal.threads import spans, stop_if_abandoned
 
@@ -26,8 +28,6 @@ from qmal.threads import spans, stop_if_abandoned
 _ROWS_A_CALL = 16_384
 # Altered rows are made against the weights of the moment, so few are made at a time.
 _ALTERED_ROWS_A_CALL = 512
-# Beyond this many non-zero features, 800 MB, they are made again in each epoch instead of being kept.
-_MAX_KEPT_FEATURES = 100_000_000
 
 Source = Callable[[NDArray[np.int64]], tuple[Inputs, NDArray[np.int64]]]
 
@@ -125,19 +125,14 @@ def core_rate(network: Network, settings: Settings) -> float:
 
 
 def _learner(start: Network, examples: Examples, settings: Settings) -> Learner:
-    def group(values: NDArray[np.floating], rate: float, weight_decay: float) -> Group:
-        state = aligned_empty(4 * values.size, values.ravel()).reshape(4, -1)
-        state[:] = 0
-        state[VALUE] = values.ravel()
-        return Group(state, rate, settings.l2_penalty, weight_decay)
-
     map_weights = start.encoder.padded_map if start.encoder.kind == "learned" else np.empty(0, np.float32)
-    head_rate = settings.learning_rate * settings.trains_head
+    head_weights = np.column_stack([start.head_weights, start.head_bias])
+    penalty, decay = settings.l2_penalty, settings.weight_decay
     return Learner(
         # An angle is periodic, so shrinking it means nothing. The classical twin's layer decays like the head.
-        group(start.core.weights, core_rate(start, settings), settings.weight_decay * (start.core.kind == "dense")),
-        group(np.column_stack([start.head_weights, start.head_bias]), head_rate, settings.weight_decay),
-        group(map_weights, settings.map_learning_rate, settings.weight_decay),
+        new_group(start.core.weights, core_rate(start, settings), penalty, decay * (start.core.kind == "dense")),
+        new_group(head_weights, settings.learning_rate * settings.trains_head, penalty, decay),
+        new_group(map_weights, settings.map_learning_rate, penalty, decay),
         examples.class_weights,
         settings.batch_size,
         settings.dropout,
@@ -183,8 +178,8 @@ def _input_source(encoder: Encoder, examples: Examples) -> Source:
     if transform is None or encoder.kind != "learned":
         angles = np.concatenate(list(rows.map(encoder.in_float32)))
         kept = inputs(angles, sparse.csr_array((1, 1), dtype=np.float32), examples.codes)
-    elif transform.per_row(rows) * len(rows) <= _MAX_KEPT_FEATURES:
+    elif len(rows) <= sparse_rows_that_fit(transform.per_row(rows)):
         kept = featurise(examples)
-    else:
+    else:  # Too many to keep, so they are made again in each epoch.
         return lambda numbers: (featurise(examples.take(numbers)), np.arange(len(numbers)))
     return lambda numbers: (kept, numbers)
