@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import qmal
+from qmal import progress
 from qmal.cli.app import run
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals and devices")
@@ -30,6 +31,20 @@ def test_help_and_completion_import_nothing_heavy():
 
 def test_inspecting_data_imports_no_model():
     assert not {"sklearn", "numba"} & imported("inspect", "demo")
+
+
+def test_long_work_collects_its_garbage():
+    script = "import gc, qmal.cli.console as c; gc.disable()\nwith c.working(): print(gc.isenabled())"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"
+
+
+def test_progress_shows_a_nested_task_once_and_leaves_the_cursor(monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress.progress_bars(), progress.task("Compiling"), progress.task("Compiling"), progress.task("Rows", 5):
+        assert [task.description for task in progress.display.get().tasks] == ["Compiling", "Rows"]
+        written = capsys.readouterr().err
+    assert written.rfind("\x1b[?25h") > written.rfind("\x1b[?25l")
 
 
 def test_every_public_name_is_typed_and_loads(cli):

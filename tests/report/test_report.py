@@ -122,6 +122,14 @@ def test_a_report_replaces_only_a_report(cli, result, tmp_path, name):
     assert qmal.write_report(result, tmp_path) == qmal.write_report(result, tmp_path)
 
 
+def test_a_folder_may_start_at_home(result, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    qmal.write_report(result, "~/out")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"] and (tmp_path / "home/out/report.html").is_file()
+
+
 def test_rows_that_predict_withholds_are_counted(cli, tmp_path):
     def table(seed):
         return programs(seed=seed).drop(columns="packer")
