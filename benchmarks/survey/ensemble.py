@@ -1,5 +1,6 @@
 """The ensemble and its members, beside Qiskit Machine Learning and, at sizes beyond it, their classical kin."""
 
+import warnings
 from functools import partial
 
 import lightgbm
@@ -9,6 +10,7 @@ from qiskit_machine_learning.algorithms import QSVC, VQC
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from qiskit_machine_learning.optimizers import COBYLA
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier, StackingClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
@@ -72,6 +74,7 @@ def library_stack():
 
 def cases(folder):
     yield from members()
+    warnings.simplefilter("ignore", ConvergenceWarning)
     X, y = table(50_000, 30)
     few, library = (X[:3000], y[:3000]), library_stack()
     against = "`StackingClassifier`, with no transforms"

@@ -23,7 +23,8 @@ from qmal.models.baselines.kernels import Kernel
 from qmal.models.ensemble.optimisers import LOSSES, OPTIMIZERS
 from qmal.models.ensemble.qknn import polar, polar_similarity
 from qmal.models.ensemble.qsvm import Fidelity
-from qmal.models.ensemble.vqc import MeanLoss, Readout, real_states
+from qmal.models.ensemble.readout import Readout, Tiles
+from qmal.models.ensemble.vqc import MeanLoss
 from qmal.simulate.fidelity import prepare_states
 
 
@@ -59,7 +60,7 @@ def test_vqcs_probabilities_are_qiskits(name, entanglement, reps, n_classes):
         qiskit_library.zz_feature_map(5, 2, entanglement),
         qiskit_library.real_amplitudes(5, reps=reps),
     )
-    for x, found in zip(X[:3], model.predict_proba(X), strict=False):
+    for x, found in zip(X[::4], model.predict_proba(X)[::4], strict=True):
         state = Statevector(feature_map.assign_parameters(x).compose(ansatz.assign_parameters(weights)))
         np.testing.assert_allclose(found, np.bincount(np.arange(32) % n_classes, state.probabilities()), atol=1e-12)
     if n_classes == 2:
@@ -73,9 +74,9 @@ def test_vqcs_loss_and_gradient(loss, n_classes):
     X, y = table(10, n_classes, 3)
     weights, truth = np.linspace(-2, 3, 9), np.eye(n_classes)[y]
     feature_map, readout = circuits.zz_feature_map(3), Readout(3, 2, n_classes)
-    objective = MeanLoss(readout, loss, real_states(feature_map, X), truth, np.full(10, 0.1))
+    objective = MeanLoss(readout, loss, Tiles.of(prepare_states(feature_map, X)), truth, np.full(10, 0.1))
     value, gradient = objective.value_and_gradient(weights)
-    p = readout.probabilities(objective.states @ readout.matrix(weights))
+    p = readout.probabilities(objective.states, weights)
     plain = {"l1": abs(p - truth), "l2": (p - truth) ** 2, "cross-entropy": -truth * np.log(p)}[loss]
     assert value == pytest.approx(plain.sum() / 10)
     steps = 1e-6 * np.eye(9)

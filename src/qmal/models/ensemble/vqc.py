@@ -1,7 +1,6 @@
 """VQC: a feature map, a trainable ansatz, and the measured integer modulo the number of classes.
 
-The ansatz reads no input and is real. So each row's state is prepared once, and a pass over the rows is one product
-with the ansatz's matrix. That also gives the joint distribution of the wires, which more than two classes need.
+The ansatz reads no input, so each row's state is prepared only once.
 """
 
 import math
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from qmal import checks
-from qmal.circuits import library
 from qmal.circuits.circuit import Circuit
 from qmal.errors import UsageError
 from qmal.models.baselines.folds import draw_bags
@@ -23,44 +21,14 @@ from qmal.models.classifier import Job
 from qmal.models.encoders.encoder import Encoder
 from qmal.models.ensemble.member import GAMMAS, Member, check_feature_map, encode, feature_circuit, resources, scaled
 from qmal.models.ensemble.optimisers import LOSSES, OPTIMIZERS, Floats, minimise, row_losses
+from qmal.models.ensemble.readout import Readout, Tiles
 from qmal.models.examples import ClassWeight
 from qmal.models.part import Array, Block, Predictor, require
 from qmal.models.stored_circuits import StoredCircuit
-from qmal.simulate.fidelity import prepare_states
+from qmal.simulate.fidelity import States, prepare_states
 from qmal.threads import map_threads
 
 MAX_QUBITS = 10
-
-
-@dataclass(frozen=True)
-class Readout:
-    """The ansatz and the measurement. States come as real arrays of shape (2, n_rows, 2^n_qubits)."""
-
-    n_qubits: int
-    reps: int
-    n_classes: int
-
-    @cached_property
-    def ansatz(self) -> Circuit:
-        return replace(library.real_amplitudes(self.n_qubits, self.reps), initial="amplitude")
-
-    @cached_property
-    def classes(self) -> Floats:
-        """Each basis state's class, one-hot. As in Qiskit, wire 0 is the measured integer's lowest bit."""
-        integers = np.arange(2**self.n_qubits).reshape([2] * self.n_qubits).T.ravel()
-        return np.eye(self.n_classes)[integers % self.n_classes]
-
-    def matrix(self, weights: Floats) -> Floats:
-        """Row i is what the ansatz makes of basis state i."""
-        return np.ascontiguousarray(prepare_states(self.ansatz, np.eye(2**self.n_qubits), weights).real)
-
-    def probabilities(self, final_states: Floats) -> Floats:
-        return np.einsum("prs,prs->rs", final_states, final_states) @ self.classes
-
-
-def real_states(feature_map: Circuit, inputs: Floats) -> Floats:
-    states = prepare_states(feature_map, inputs)
-    return np.stack([states.real, states.imag])
 
 
 @dataclass(frozen=True)
@@ -69,25 +37,20 @@ class MeanLoss:
 
     readout: Readout
     loss: str
-    states: Floats
+    states: Tiles
     truth: Floats
     shares: Floats
 
     def value(self, weights: Floats) -> float:
-        return self._forward(weights)[0]
+        return self._value_and_slopes(weights)[0]
 
     def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
-        value, final, slopes = self._forward(weights)
-        final *= (self.shares[:, None] * slopes) @ self.readout.classes.T
-        d_matrix = (self.states.mT @ final).sum(axis=0)
-        # The derivative of RY(t) is RY(t + pi) / 2, and that half cancels the 2 from squaring the amplitudes.
-        shifted = weights + math.pi * np.eye(len(weights))
-        return value, np.array([np.vdot(d_matrix, self.readout.matrix(point)) for point in shifted])
+        value, slopes = self._value_and_slopes(weights)
+        return value, self.readout.gradient(self.states, weights, self.shares[:, None] * slopes)
 
-    def _forward(self, weights: Floats) -> tuple[float, Floats, Floats]:
-        final = self.states @ self.readout.matrix(weights)
-        losses, slopes = row_losses(self.loss, self.readout.probabilities(final), self.truth)
-        return float(self.shares @ losses), final, slopes
+    def _value_and_slopes(self, weights: Floats) -> tuple[float, Floats]:
+        losses, slopes = row_losses(self.loss, self.readout.probabilities(self.states, weights), self.truth)
+        return float(self.shares @ losses), slopes
 
 
 class Variational(Predictor):
@@ -118,13 +81,9 @@ class Variational(Predictor):
         n_qubits = self.feature_map.n_qubits
         return Readout(n_qubits, self.weights.shape[1] // n_qubits - 1, self.n_scores)
 
-    @cached_property
-    def matrices(self) -> list[Floats]:
-        return [self.readout.matrix(weights) for weights in self.weights]
-
     def logits(self, block: Block) -> NDArray[np.float64]:
-        states = real_states(self.feature_map, self.encoder(block))
-        return log_shares(np.mean([self.readout.probabilities(states @ matrix) for matrix in self.matrices], axis=0))
+        states = Tiles.of(prepare_states(self.feature_map, self.encoder(block)))
+        return log_shares(np.mean([self.readout.probabilities(states, weights) for weights in self.weights], axis=0))
 
     def facts(self) -> dict[str, Any]:
         ansatz = self.readout.ansatz
@@ -191,17 +150,17 @@ class VQCClassifier(Member):
         draws = draw_bags(examples.codes, n_bags, job.random)
         bags = {gamma: list(zip(draws, job.random.spawn(n_bags), strict=True)) for gamma in gammas}
 
-        def train(states: Floats, bag: tuple[NDArray[np.int64], np.random.Generator]) -> tuple[float, Floats, int]:
+        def train(states: States, bag: tuple[NDArray[np.int64], np.random.Generator]) -> tuple[float, Floats, int]:
             draws, random = bag
             rows, shares = np.flatnonzero(draws), draws * examples.row_weights
-            objective = MeanLoss(readout, loss, states.take(rows, axis=1), truth[rows], shares[rows] / shares.sum())
+            objective = MeanLoss(readout, loss, Tiles.of(states[rows]), truth[rows], shares[rows] / shares.sum())
             start = random.uniform(-math.pi, math.pi, readout.ansatz.n_weights)
             weights, n_iter = minimise(optimizer, objective, start, max_iter, random)
             return objective.value(weights), weights, n_iter
 
         def fit(gamma: float) -> tuple[float, Variational]:
             own = scaled(encoder, gamma)
-            states = real_states(circuit, encode(own, examples))
+            states = prepare_states(circuit, encode(own, examples))
             losses, weights, n_iter = zip(*map_threads(partial(train, states), bags[gamma]), strict=True)
             return sum(losses), Variational(
                 encoder=own, feature_map=circuit, n_scores=n_classes, weights=np.array(weights), n_iter=max(n_iter)
