@@ -2,10 +2,11 @@
 
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
@@ -14,6 +15,9 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 from qmal import progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+ARITHMETIC: Mapping[str, Any] = MappingProxyType({"error_model": "numpy", "fastmath": {"contract"}})
+"""Division by zero raises nothing, and a product and a sum may fuse. Nothing else departs from IEEE 754."""
 
 _PACKAGE = Path(__file__).parent
 
@@ -57,7 +61,7 @@ class _IndexForEachKey(NamedTuple):
 
 def kernel(function: Function) -> Function:
     """Compile on first use, without the GIL, and keep the machine code on disk."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath={"contract"})
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **ARITHMETIC)
     compiled._compiler.compile = progress.task("Compiling, for the first run only")(compiled._compiler.compile)
     with suppress(RuntimeError):  # No folder is writable, so every process compiles for itself.
         compiled._cache = _SourceAwareCache(function)

@@ -1,11 +1,14 @@
 """What every simulation method offers. Arguments arrive checked, C-contiguous and writable."""
 
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from numba import types
 from numba.extending import overload_method
 from numpy.typing import NDArray
+
+from qmal.jit import ARITHMETIC
 
 Floats = NDArray[Any]
 """Float32 or float64."""
@@ -56,15 +59,9 @@ class Engine(Protocol):
         """
 
 
-def _offer_inside_kernels(name: str) -> None:
-    """Let a kernel call this method of any named tuple that is a `Stepper` and whose methods are kernels."""
-
-    def choose(stepper: Any, *arguments: Any) -> Any:
-        method = getattr(stepper.instance_class, name)
-        return lambda stepper, *arguments: method(stepper, *arguments)
-
-    overload_method(types.BaseNamedTuple, name, strict=False)(choose)
-
-
-for _name in "set_weights", "forward", "backward", "weight_gradient":
-    _offer_inside_kernels(_name)
+# A kernel may call these on any named tuple that is a `Stepper` and whose methods are kernels.
+_method = partial(overload_method, types.BaseNamedTuple, strict=False, jit_options=dict(ARITHMETIC))
+_method("set_weights")(lambda self, weights: self.instance_class.set_weights.py_func)
+_method("forward")(lambda self: self.instance_class.forward.py_func)
+_method("backward")(lambda self: self.instance_class.backward.py_func)
+_method("weight_gradient")(lambda self, gradient: self.instance_class.weight_gradient.py_func)

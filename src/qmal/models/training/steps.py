@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.jit import kernel
+from qmal.jit import inlined, kernel
 from qmal.models.training.adam import GRADIENT, VALUE, Group, catch_up, plan_steps, take_step
 from qmal.models.training.head import apply_head, cross_entropy, head_backward, hinge
 from qmal.simulate.blocks import from_lanes, to_lanes
@@ -93,7 +93,7 @@ def run_batches(
     return loss
 
 
-_compiled = kernel(run_batches)
+_pasted_batches = inlined(run_batches)
 
 
 @kernel
@@ -101,7 +101,7 @@ def compiled_batches(
     stepper: Any, learner: Learner, inputs: Inputs, order: NDArray[np.int64], rates: Floats, n_done: int, seed: int
 ) -> float:
     mode = flush_denormals()
-    loss = _compiled(stepper, learner, inputs, order, rates, n_done, seed)
+    loss = _pasted_batches(stepper, learner, inputs, order, rates, n_done, seed)
     restore_denormals(mode)
     return loss
 
