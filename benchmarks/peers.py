@@ -13,6 +13,7 @@ import numpy as np
 
 from qmal import Simulator
 from qmal.files import cache_folder
+from qmal.simulate.tape.program import STORE, VECTOR_BACKWARD, VECTOR_FORWARD
 from qmal.threads import spans
 from tests.reference import angle_value, apply_in_pennylane, random_arguments
 
@@ -125,6 +126,13 @@ def _compiled(jax, expectations):
 
 def batch_for(circuit, n_rows=BATCH):
     return [array.astype("f") for array in random_arguments(circuit, n_rows)]
+
+
+def terms_a_row(tiers):
+    """Count the multiply-adds that a tape's program does for each row."""
+    program = tiers.interpreted
+    first, end = program.runs[program.phases[[VECTOR_FORWARD, VECTOR_BACKWARD + 1]], 0]
+    return np.count_nonzero(program.instructions[first:end, 0] != STORE)
 
 
 def median_seconds(call, at_least=1.0):

@@ -13,7 +13,6 @@ import qmal
 from benchmarks import peers
 from benchmarks.survey.case import Case
 from qmal import circuits
-from qmal.simulate.tape.program import STORE, VECTOR_BACKWARD, VECTOR_FORWARD
 from qmal.torch import QuantumLayer
 
 SIDE = 1024
@@ -61,10 +60,7 @@ def compiled(method, X, *arguments):
 
 
 def blas_limit(tiers, n_rows):
-    program = tiers.interpreted
-    first, end = program.runs[program.phases[[VECTOR_FORWARD, VECTOR_BACKWARD + 1]], 0]
-    n_terms = np.count_nonzero(program.instructions[first:end, 0] != STORE)
-    left, right = np.ones((n_terms * n_rows // SIDE**2, SIDE), "f"), np.ones((SIDE, SIDE), "f")
+    left, right = np.ones((peers.terms_a_row(tiers) * n_rows // SIDE**2, SIDE), "f"), np.ones((SIDE, SIDE), "f")
     return partial(np.matmul, left, right, out=np.empty_like(left))
 
 
