@@ -17,6 +17,7 @@ import qmal
 from qmal import QmalError
 from qmal.data import MappedRows
 from qmal.models.columns import Columns
+from qmal.models.hash_sets import as_set, in_set
 
 NAMES = ["qmlp", "qmlp-paper", "logistic"]
 
@@ -141,6 +142,13 @@ def test_column_statistics_pass_over_missing_cells(X):
     for form in X, sparse.csr_array(X):
         columns, _ = Columns.fit(form)
         np.testing.assert_array_equal([columns.low, columns.high, columns.fill], expected)
+
+
+@given(*[st.lists(st.sampled_from([0, 1, 7, 2**63, 2**64 - 2, 2**64 - 1]), min_size=1)] * 2)
+def test_sets_of_hashes_are_pythons(asked, known):
+    found = as_set(np.array(known, np.uint64))
+    assert found.tolist() == sorted({*known})
+    assert in_set(np.array(asked, np.uint64), found).tolist() == [each in known for each in asked]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ class Resampled:
         self.n_units = int(units.max()) + 1
         self._n_classes = 1 + int(max(truth.max(), *(called.max() for called in calls.values())))
         # A mean over the classes is as sure as one share of this many units, which are few if a class is rare.
-        class_units = np.bincount(np.unique(truth.astype(np.int64) * self.n_units + units) // self.n_units)
+        class_units = np.diff(sparse.csr_array((np.ones(len(units)), (truth, units))).indptr)
         self._n_macro_units = np.count_nonzero(class_units) ** 2 / np.sum(1 / class_units[class_units > 0])
 
         random, n_lots = np.random.default_rng(0), min(self.n_units, _MOST_LOTS)

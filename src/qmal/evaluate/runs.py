@@ -51,8 +51,8 @@ class Order:
 
 def carry_out(order: Order, tables: Tables) -> Outcome | Exception:
     try:
-        if isinstance(order.model, Classifier) and "twin" in order.model.get_params():
-            _load_kernels()
+        if isinstance(order.model, Classifier) and "twin" in (settings := order.model.get_params()):
+            _load_kernels("classical" if settings["twin"] == "classical" else None)
         model, start = clone(order.model), perf_counter()
         if isinstance(model, Classifier):
             model.fit_data(tables.train)
@@ -126,8 +126,8 @@ def open_runner(out: StrPath | None, scheduler: str | None) -> Iterator[Runner]:
 
 
 @cache
-def _load_kernels() -> None:
+def _load_kernels(twin: str | None) -> None:
     """Compile, or load, now: otherwise the first run's time to fit would include it."""
     with progress.task("Preparing the kernels"):
-        model = CircuitClassifier(n_qubits=2, epochs=1, method="contraction", random_state=0)
+        model = CircuitClassifier(n_qubits=2, epochs=1, twin=twin, method="contraction", random_state=0)
         model.fit([[0], [1]], [0, 1]).predict([[0]])

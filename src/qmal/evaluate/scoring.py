@@ -19,6 +19,7 @@ from qmal.evaluate.provenance import data_digest, settings_of
 from qmal.evaluate.result import ModelResult, Record, Result, Role, Run
 from qmal.evaluate.unscorable import new_category_notes, scored_anyway, unscorable_rows
 from qmal.models.classifier import Classifier
+from qmal.models.hash_sets import as_set, in_set
 from qmal.models.presets import nearest_preset
 
 _MOST_CONFUSED_CLASSES = 128
@@ -57,7 +58,7 @@ class Exam:
         share = checks.number("malware_share", malware_share, 0, 1, ends="()")
         hashes, labels = row_hashes(data.X), np.union1d(classes, data.y)
         truth = np.searchsorted(labels, data.y).astype(np.min_scalar_type(len(labels)))
-        return cls(data, hashes, np.isin(hashes, training_hashes), classes, labels, truth, share)
+        return cls(data, hashes, in_set(hashes, as_set(training_hashes)), classes, labels, truth, share)
 
     def score(self, model: Any, seed: int | None, fit_seconds: float | None, threshold: float | None = None) -> Outcome:
         data, start = self.data, time.perf_counter()

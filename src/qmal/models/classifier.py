@@ -21,6 +21,7 @@ from qmal.errors import QmalError, UsageError
 from qmal.models.calibration import Calibration
 from qmal.models.columns import Columns
 from qmal.models.examples import ClassWeight, Examples, class_weights
+from qmal.models.hash_sets import as_set, in_set
 from qmal.models.inputs import as_classes, as_table, as_times, check_length
 from qmal.models.part import Block, Predictor
 from qmal.models.rows import Rows
@@ -101,7 +102,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 calibration = Calibration.fit(logits, job.validation.codes, np.bincount(codes, examples.row_weights))
         self.classes_, self.class_weights_, self.columns_ = classes, weights, columns
         self.predictor_, self.calibration_ = predictor, calibration
-        self.n_rows_, self.row_hashes_ = len(codes), np.unique(examples.hashes)
+        self.n_rows_, self.row_hashes_ = len(codes), as_set(examples.hashes)
         self.notes_ = tuple(job.notes)
         self.task_: Task | None = None
         self.synthetic_ = False
@@ -154,7 +155,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def seen(self, X: Any) -> NDArray[np.bool_]:
         """Mark the rows of `X` that were given to `fit`."""
-        return np.isin(row_hashes(self._own_columns(X)), self.row_hashes_)
+        return in_set(row_hashes(self._own_columns(X)), self.row_hashes_)
 
     @property
     def positive_(self) -> Any:

@@ -64,6 +64,7 @@ class ModelDocument(Part):
         require(n_classes == self.predictor.n_classes == len(self.class_weights), "the classes do not fit the model")
         require(self.predictor.n_columns == len(self.columns.fill), "the columns do not fit the model")
         require(self.calibration is None or n_classes == 2, "a calibration needs two classes")
+        require(len(self.row_hashes) and (self.row_hashes[1:] > self.row_hashes[:-1]).all(), "the hashes must ascend")
         malware = (self.task or {}).get("malware")
         require(malware is None or malware in self.classes, "the malware label is no class")
 

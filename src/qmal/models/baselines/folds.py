@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qmal.data.hashes import Hashes
+from qmal.models.hash_sets import as_set, in_set
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 """The rows to fit on, and the rows held out."""
@@ -24,7 +25,7 @@ def make_folds(hashes: Hashes, codes: NDArray[np.int64], n_folds: int, groups: H
     fold = turn[units] % n_folds
     for k in range(min(n_folds, len(first))):
         # Equals in other groups are left out. Joining those groups instead could chain them all into one.
-        if len(kept := np.flatnonzero(~np.isin(hashes, hashes[fold == k]))):
+        if len(kept := np.flatnonzero(~in_set(hashes, as_set(hashes[fold == k])))):
             yield kept, np.flatnonzero(fold == k)
 
 
