@@ -19,10 +19,12 @@ import qmal
 from benchmarks.survey.case import table
 from qmal import circuits
 from qmal.models.presets import PRESETS
+from qmal.simulate.lanes import LANES
+from qmal.simulate.tape.tiers import BLOCKS_TO_COMPILE
 
-CALLS = [*PRESETS, "contraction", "statevector", "fidelity_kernel", "compare"]
+CALLS = [*PRESETS, "contraction", "compiled", "statevector", "fidelity_kernel", "compare"]
 N_FIRST, N_FITS = 10, 50
-FLAT_MEGABYTES = 10
+FLAT_MEGABYTES = 15  # The allocator alone moves a process by up to 10.
 LESS_WORK = {"epochs": 2, "effort": 0.02, "n_trials": 2, "n_bags": 2, "n_rounds": 10, "max_iter": 5, "n_qubits": 6}
 
 
@@ -50,6 +52,11 @@ def work(name, number):
         return qmal.compare(qmal.Dataset(X, y), {"qmlp": model("qmlp", number)}, seeds=2)
     if name == "fidelity_kernel":
         return qmal.fidelity_kernel(other(circuits.zz_feature_map(8), number), X[:, :8])
+    if name == "compiled":  # So many rows that the circuit is turned into machine code.
+        circuit = other(circuits.qmlp(3), number)
+        return qmal.Simulator(circuit).expectations(
+            np.zeros((BLOCKS_TO_COMPILE * LANES, 3), "f"), np.ones(circuit.n_weights)
+        )
     circuit = other(circuits.qmlp(8), number)
     simulator, weights = qmal.Simulator(circuit, method=name), np.ones(circuit.n_weights)
     return simulator.gradient(X[:, :8], weights, simulator.expectations(X[:, :8], weights))

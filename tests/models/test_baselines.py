@@ -110,7 +110,7 @@ def test_svm_is_scikit_learns(n_classes, share):
 
 
 @each_shape
-def test_merging_equal_rows_changes_neither_logistic_regression_nor_a_tree(n_classes, share):
+def test_merging_equal_rows_changes_neither_logistic_regression_nor_adaboost(n_classes, share):
     X, y = table(300, n_classes, share=share)
     rows = np.random.default_rng(0).integers(300, size=900)
     X, y = X[rows], np.where(np.arange(900) % 10, y[rows], 0)
@@ -118,8 +118,10 @@ def test_merging_equal_rows_changes_neither_logistic_regression_nor_a_tree(n_cla
     features, weights = model.predictor_.map.transform(X).astype(float), model.class_weights_[y]
     library = LogisticRegression(max_iter=1000).fit(features, y, weights)
     np.testing.assert_allclose(model.predict_proba(X), library.predict_proba(features), atol=5e-3)
-    library = DecisionTreeClassifier(random_state=0).fit(X, y, weights)
-    np.testing.assert_allclose(quick("tree").fit(X, y).predict_proba(X), library.predict_proba(X), atol=1e-9)
+    whole, adaboost = matrix.Matrix(X, y, weights), AdaBoostClassifier(n_estimators=5, random_state=0)
+    assert len(whole.merged().codes) < 400
+    errors = [adaboost.fit(*rows).estimator_errors_ for rows in (whole, whole.merged())]
+    np.testing.assert_allclose(*errors)
 
 
 def test_svm_finds_the_support_vectors_of_a_larger_table_and_says_so():

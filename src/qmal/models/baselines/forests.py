@@ -37,7 +37,7 @@ class TreeClassifier(Classifier):
             min_weight_fraction_leaf=checks.number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, 0, 0.5),
             random_state=library_seed(job),
         )
-        return freeze_forest([tree.fit(*training_matrix(job, "The tree").merged())])
+        return freeze_forest([tree.fit(*training_matrix(job, "The tree"))])
 
 
 def freeze_forest(trees: list[Any]) -> Trees:
