@@ -220,3 +220,13 @@ def test_a_label_file_joins_on_ids_as_they_are_written(write, ids):
     write(f"id,label\nx9,0\n{ids[1]},0\n{ids[0]},1\n", "set/labels.csv")
     rows = write(f"a,id,b\n5,{ids[0]},2\n6,{ids[1]},3\n", "set/rows.csv")
     assert read_data(rows.parent, drop="id").y.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("late", "value"), [("0xFFFFF80000000000", 0xFFFFF80000000000), ("-1", -1), ("1.5", 1.5), (str(2**64), 2**64)]
+)
+def test_a_late_cell_among_whole_numbers_keeps_its_value(write, late, value):
+    rows = "".join(f"{row % 7},{row % 3}\n" for row in range(300))
+    data = read_data(write(f"image_base,label\n{rows}{late},1\n"))
+    assert data.X[-1, 0] == float(value)
+    assert data.y.dtype.kind == "i"

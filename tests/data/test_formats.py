@@ -195,3 +195,24 @@ def test_a_damaged_archive_is_an_error(tmp_path, table, name, place):
     path.write_bytes(packed)
     with pytest.raises(QmalError, match="cannot be read as"):
         read_data(path)
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["frame", "Parquet"])
+def test_half_floats_and_periods_read_as_in_a_csv_file(tmp_path, write, table, saved):
+    months = pd.Series(pd.period_range("2020-01", periods=10, freq="M").repeat(20)).mask(table.index == 3)
+    frame = table.assign(a=(table.b / 4).astype(np.float16), month=months)
+    frame.to_parquet(tmp_path / "t.parquet")
+    data, expected = read_data(tmp_path / "t.parquet" if saved else frame), read_data(write(frame))
+    assert data.feature_names == expected.feature_names == ("a", "b")
+    np.testing.assert_array_equal(data.X, expected.X)
+    np.testing.assert_array_equal(data.time, expected.time)
+
+
+def test_bins_are_categories(write, table):
+    frame = table.assign(a=pd.cut(table.a, [-1, 0, 1]))
+    pd.testing.assert_frame_equal(read_data(frame).X, read_data(write(frame)).X)
+
+
+def test_a_dataset_takes_zoned_times_with_gaps():
+    time = pd.Series(pd.to_datetime(["2020-01-01 09:00+09:00", None]))
+    assert Dataset(np.eye(2), [0, 1], time=time).time.astype(str).tolist() == ["2020-01-01T00:00:00", "NaT"]

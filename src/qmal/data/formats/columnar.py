@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from qmal.data.formats.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
@@ -25,25 +26,43 @@ def read_parquet(source: Source) -> Sheet:
         check_limit(source, width, MAX_COLUMNS, "columns")
         check_limit(source, 4 * n_rows * width, MAX_BYTES, "bytes unpacked")
         table = stored.read()
-    return _sheet(str(source), table.column_names, table.columns)
+    described = (table.schema.pandas_metadata or {}).get("columns", ())
+    dtypes = {column.get("field_name"): column.get("numpy_type") for column in described}
+    arrays = map(_periods_as_dates, table.columns, map(dtypes.get, table.column_names))
+    return _sheet(str(source), table.column_names, list(arrays))
 
 
 def read_frame(frame: "pd.DataFrame") -> Sheet:
     """Read the columns, and not the index."""
 
     def convert(column: "pd.Series") -> pa.ChunkedArray:
+        if column.dtype == "category" and column.cat.categories.dtype == "interval":  # The bins of `pd.cut`.
+            column = column.cat.rename_categories(str)
         try:
             array = pa.array(column)
         except (pa.ArrowException, OverflowError):  # Cells of several types, such as numbers and "?".
             array = pa.array(column.astype(object).astype("str"))
-        return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+        array = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+        return _periods_as_dates(array, column.dtype)
 
     return _sheet("the DataFrame", [str(name) for name in frame.columns], [convert(c) for _, c in frame.items()])
+
+
+def _periods_as_dates(array: pa.ChunkedArray, pandas_dtype: object) -> pa.ChunkedArray:
+    """Arrow holds pandas' periods as counts, which would pass for a feature."""
+    if not str(pandas_dtype).startswith("period["):
+        return array
+    import pandas as pd
+
+    counts = array.cast(pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()  # pandas' count for none
+    return pa.chunked_array([pd.arrays.PeriodArray(counts, dtype=pandas_dtype).to_timestamp()])
 
 
 def _sheet(name: str, titles: Sequence[str], arrays: Sequence[pa.ChunkedArray]) -> Sheet:
     def plain(title: str, array: pa.ChunkedArray) -> pa.ChunkedArray:
         array = array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
+        if pa.types.is_float16(array.type):  # Few of Arrow's functions take it.
+            return array.cast(pa.float32())
         if is_number_type(array.type) or is_time_type(array.type):
             return array
         if pa.types.is_nested(array.type):

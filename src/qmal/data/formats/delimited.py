@@ -31,7 +31,8 @@ from qmal.data.task import Task
 from qmal.errors import QmalError
 from qmal.threads import thread_count
 
-_TEXT, _NUMBER, _WHOLE, _FLAG = pa.large_string(), pa.float64(), pa.int64(), pa.uint8()
+# Unsigned, since Arrow would read a kernel address such as 0xFFFFF80000000000 as a negative int64.
+_TEXT, _NUMBER, _WHOLE, _FLAG = pa.large_string(), pa.float64(), pa.uint64(), pa.uint8()
 
 
 def read_delimited(source: Source, task: Task) -> Sheet:

@@ -39,7 +39,7 @@ def dates_from_numbers(values: NDArray[Any]) -> NDArray[np.datetime64] | None:
     elif 19700101 <= low <= high <= 21001231:
         time = _calendar(whole // 10000, whole // 100 % 100, whole % 100)
     elif 30000 <= low <= high <= 60000:
-        time = np.datetime64("1899-12-30") + whole
+        time = np.datetime64("1899-12-30") + whole.astype("timedelta64[D]")
     else:
         middle = np.median(values[known])
         per_second = next((scale for scale in (1, 10**3, 10**6, 10**9) if 5e8 < middle / scale < 4e9), None)
@@ -51,7 +51,8 @@ def parse_dates(values: NDArray[Any], where: Callable[[int], str], fix: str = ""
     """Return UTC times, with NaT for missing cells. `where` locates a value; `fix` adds to the advice."""
     if values.dtype.kind == "M":
         return values.astype("datetime64[s]")
-    cells = [] if values.dtype.kind in "biuf" else ["" if is_missing(cell) else cell for cell in values.tolist()]
+    written = [] if values.dtype.kind in "biuf" else values.tolist()
+    cells = ["" if is_missing(cell) or cell == "NaT" else cell for cell in written]
     if all(_NUMBER.fullmatch(cell) for cell in cells if cell):
         values = np.array([cell or "nan" for cell in cells], float) if cells else values
         if (time := dates_from_numbers(values)) is None:
@@ -108,4 +109,4 @@ def _full_year(year: str) -> str:
 def _calendar(year: Any, month: Any, day: Any) -> NDArray[np.datetime64] | None:
     if np.min(month) < 1 or np.max(month) > 12 or np.min(day) < 1 or np.max(day) > 31:
         return None
-    return (np.datetime64("1970-01") + ((year - 1970) * 12 + month - 1)).astype("datetime64[D]") + (day - 1)
+    return ((year - 1970) * 12 + month - 1).astype("datetime64[M]") + np.asarray(day - 1, "timedelta64[D]")
