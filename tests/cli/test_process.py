@@ -11,6 +11,7 @@ import pytest
 import qmal
 from qmal import progress
 from qmal.cli.app import run
+from qmal.cli.console import stopping_gently
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals and devices")
 QMAL = [sys.executable, "-m", "qmal"]
@@ -131,3 +132,33 @@ main()
         finally:
             process.kill()
     assert process.returncode == -signal.SIGINT
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGINT", "SIGHUP"])
+def test_a_second_signal_does_not_cut_the_saving_short(name):
+    stop, saved = getattr(signal, name), []
+    earlier = signal.signal(stop, signal.SIG_DFL)
+    try:
+        with pytest.raises(KeyboardInterrupt), stopping_gently():
+            try:
+                signal.raise_signal(stop)
+            finally:
+                try:
+                    raise LookupError
+                except LookupError:
+                    signal.raise_signal(stop)
+                saved.append("rows")
+    finally:
+        signal.signal(stop, earlier)
+    assert saved == ["rows"]
+
+
+@posix
+def test_a_closed_stream_is_neither_a_crash_nor_mixed_into_the_other():
+    def closing(stream, *arguments):
+        done = subprocess.run(["sh", "-c", f'"$@" {stream}>&-', "sh", *QMAL, *arguments], capture_output=True)
+        return done.returncode, done.stdout + done.stderr
+
+    assert closing(1, "data", "list") == (0, b"")
+    assert closing(2, "data", "fetch", "no-such-set")[1] == b""

@@ -54,5 +54,15 @@ def stopping_gently() -> Iterator[None]:
     with ExitStack() as restore:
         for stop in stops:
             if signal.getsignal(stop) == signal.SIG_DFL:  # Not one that `nohup` ignores.
-                restore.callback(signal.signal, stop, signal.signal(stop, signal.default_int_handler))
+                restore.callback(signal.signal, stop, signal.signal(stop, _interrupt))
         yield
+
+
+def _interrupt(*_: object) -> None:
+    """Spare the saving that an earlier signal began: people press Ctrl-C twice, and a terminal may hang up twice."""
+    handled = sys.exception()
+    while handled is not None:
+        if isinstance(handled, KeyboardInterrupt):
+            return
+        handled = handled.__context__
+    raise KeyboardInterrupt
