@@ -3,8 +3,8 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -60,3 +60,14 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """Replace none of the files until all are on the disk, so that an error leaves no mixture of old and new."""
+    with ExitStack() as drafts:
+        for path, content in contents.items():
+            file = drafts.enter_context(atomic_write(path))
+            file.write(content)
+            file.flush()
+            if Path(file.name).is_file():
+                os.fsync(file.fileno())

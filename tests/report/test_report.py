@@ -122,6 +122,19 @@ def test_a_report_replaces_only_a_report(cli, result, tmp_path, name):
     assert qmal.write_report(result, tmp_path) == qmal.write_report(result, tmp_path)
 
 
+def test_a_disk_that_fills_up_leaves_no_mixture_of_two_reports(result, files, tmp_path, monkeypatch):
+    def sync(descriptor):
+        if any(draft.read_bytes() == files["tables.tex"].read_bytes() for draft in tmp_path.glob(".*")):
+            raise OSError("no space")
+
+    for name in FILES:
+        (tmp_path / name).touch()
+    monkeypatch.setattr("os.fsync", sync)
+    with pytest.raises(OSError, match="no space"):
+        qmal.write_report(result, tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir() if path.is_file()} == dict.fromkeys(FILES, "")
+
+
 def test_a_folder_may_start_at_home(result, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("HOME", "USERPROFILE"):

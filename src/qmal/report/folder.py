@@ -7,7 +7,7 @@ from pathlib import Path
 from qmal.errors import QmalError, UsageError
 from qmal.evaluate.provenance import digest
 from qmal.evaluate.result import Document
-from qmal.files import StrPath, atomic_write, check_writable, user_path
+from qmal.files import StrPath, check_writable, user_path, write_together
 from qmal.report.output import document_html, page_of
 from qmal.report.tables import page_csv, page_latex
 
@@ -52,7 +52,5 @@ def write_report(document: Document, out: StrPath) -> Path:
     own.mkdir(parents=True, exist_ok=True)
     with FileLock(own.with_name(".lock")):
         for folder in own, user_path(out):
-            for name, text in zip(FILES, texts, strict=True):
-                with atomic_write(folder / name) as file:
-                    file.write(text.encode())
+            write_together({folder / name: text.encode() for name, text in zip(FILES, texts, strict=True)})
     return own
