@@ -13,17 +13,19 @@ from qiskit_qasm3_import.converter import ConvertVisitor
 from qmal.circuits.circuit import MAX_QUBITS
 from qmal.errors import QmalError
 from qmal.interop.assemble import ANGLE_RULE
+from qmal.process import Shared
 
 _OPERATORS = MappingProxyType(
     {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "**": operator.pow}
 )
+_unheard = Shared(lambda: redirect_stderr(io.StringIO()))  # The parser prints its errors as well as raising them.
 
 
 def parse(source: bytes) -> Any:
     """Return the file's syntax tree."""
     try:
         text = source.decode("utf-8-sig")
-        with redirect_stderr(io.StringIO()):  # The parser prints its errors as well as raising them.
+        with _unheard:
             return _parse_quickly(text) or parser.parse(text)
     except UnicodeDecodeError:
         raise QmalError("it is not UTF-8 text. Save it as UTF-8.") from None
@@ -42,10 +44,10 @@ class _StrictLexer(parser.qasm3Lexer):
 
 def _parse_quickly(text: str) -> Any:
     """Parse in ANTLR's SLL mode, which is ten times as fast and gives the same tree or none."""
-    reader = parser.qasm3Parser(antlr4.CommonTokenStream(_StrictLexer(antlr4.InputStream(text))))
-    reader._errHandler = antlr4.BailErrorStrategy()
-    reader._interp.predictionMode = antlr4.PredictionMode.SLL
-    with suppress(Exception):  # The library's own parser then says what is wrong.
+    with suppress(Exception):  # The library's own parser then reads the file, or says what is wrong.
+        reader = parser.qasm3Parser(antlr4.CommonTokenStream(_StrictLexer(antlr4.InputStream(text))))
+        reader._errHandler = antlr4.BailErrorStrategy()
+        reader._interp.predictionMode = antlr4.PredictionMode.SLL
         program = parser.QASMNodeVisitor().visitProgram(reader.program())
         if program.version in (None, "3", "3.0", "3.1"):
             return program
