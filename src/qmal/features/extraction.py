@@ -19,6 +19,7 @@ from qmal.features.walk import Paths, existing, walk
 from qmal.files import StrPath, check_writable, user_path
 from qmal.progress import progress_bars
 from qmal.text import printable
+from qmal.wording import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,9 +99,8 @@ def _label(root: str) -> str:
 def _report(entries: list[Entry]) -> None:
     counts = Counter(entry.status for entry in entries if entry.status != OK)
     for status, count in counts.items():
-        examples = [entry.path for entry in entries if entry.status == status][:_EXAMPLES]
-        more = ", ..." if count > _EXAMPLES else ""
-        _warn(f"no features for {count:,} of {len(entries):,} files, {status}: {', '.join(examples)}{more}")
+        examples = listed([entry.path for entry in entries if entry.status == status], _EXAMPLES)
+        _warn(f"no features for {count:,} of {len(entries):,} files, {status}: {examples}")
 
 
 def _warn(message: str) -> None:

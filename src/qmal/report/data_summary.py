@@ -2,6 +2,7 @@
 
 from qmal.data.summary import Summary
 from qmal.text import aligned
+from qmal.wording import listed
 
 _MOST_CLASSES = 10
 
@@ -13,9 +14,8 @@ def data_text(summary: Summary) -> str:
     for part in summary.parts:
         dates = f", {part.dates} ({part.periods:,} periods)" if part.dates else ""
         counts = f"{part.rows:,} rows, {part.repeats:,} repeats, {part.missing_cells:,} missing cells"
-        shown = [f"{label}: {count:,}" for label, count in list(part.classes.items())[:_MOST_CLASSES]]
-        more = ", ..." if len(part.classes) > len(shown) else ""
-        lines += [(part.name, counts + dates), ("", f"{len(part.classes):,} classes ({', '.join(shown)}{more})")]
+        shown = listed([f"{label}: {count:,}" for label, count in part.classes.items()], _MOST_CLASSES)
+        lines += [(part.name, counts + dates), ("", f"{len(part.classes):,} classes ({shown})")]
     if (seen := summary.test_rows_in_training) is not None:
         lines.append(("seen", f"{seen:,} test rows ({seen / summary.parts[-1].rows:.1%}) also occur in training"))
     return "\n".join(aligned(lines + [("note", note) for note in summary.notes]))

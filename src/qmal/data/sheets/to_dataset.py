@@ -30,7 +30,7 @@ from qmal.data.sheets.sheet import Sheet
 from qmal.data.sheets.to_table import feature_table
 from qmal.data.task import SPLIT_RULES, Task
 from qmal.errors import QmalError
-from qmal.wording import quoted
+from qmal.wording import listed, quoted
 
 _EXTRACTED = ["path", "sha256", "status"]  # how the tables of `qmal extract` begin
 _ABOUT_FILE = "about the file"
@@ -199,8 +199,7 @@ def _found_time(candidates: list[Column]) -> NDArray[np.datetime64]:
 def _column_notes(data: Dataset) -> list[str]:
     notes = []
     if guessed := [f"{quoted([name])} ({why})" for name, why in data.set_aside if why not in ("--drop", _ABOUT_FILE)]:
-        more = f" and {len(guessed) - 20:,} more" if len(guessed) > 20 else ""
-        notes.append(f"Set aside {', '.join(guessed[:20])}{more}. Pass --keep COLUMN to use one as a feature.")
+        notes.append(f"Set aside {listed(guessed, 20)}. Pass --keep COLUMN to use one as a feature.")
     if data.task.text_columns:
         notes.append(f"Read as categories: {quoted(data.task.text_columns)}.")
     return notes
