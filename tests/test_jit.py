@@ -1,0 +1,68 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import qmal
+
+KERNEL = """
+from qmal.jit import kernel
+from qmal.simulate.constants import FACTOR
+
+@kernel
+def scaled(x):
+    return FACTOR * x + 0
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A subpackage of one kernel, beside copies of the top-level modules."""
+    folder = tmp_path / "qmal" / "simulate"
+    folder.mkdir(parents=True)
+    for path in Path(qmal.__file__).parent.glob("[!_]*.py"):
+        shutil.copy(path, folder.parent)
+    (folder.parent / "__init__.py").touch()
+    (folder / "constants.py").write_text("FACTOR = 2")
+    (folder / "kernels.py").write_text(KERNEL)
+    return folder
+
+
+def run(folder, after_import=""):
+    """Return `scaled(10)` in a new process, and whether its code came from disk."""
+    script = (
+        f"from qmal.simulate.kernels import scaled\n{after_import}\nprint(scaled(10), len(scaled.stats.cache_hits))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder.parents[1] / "kept"), "PYTHONPATH": ""}
+    output = subprocess.check_output([sys.executable, "-Bc", script], cwd=folder.parents[1], env=environment)
+    return tuple(map(int, output.split()))
+
+
+def kept(folder):
+    return set(folder.parents[1].glob("kept/*/*"))
+
+
+def test_a_new_constant_in_a_file_without_kernels_replaces_the_code(folder):
+    assert run(folder) == (20, 0)
+    before = kept(folder)
+    (folder / "constants.py").write_text("FACTOR = 3")
+    assert run(folder) == (30, 0)
+    assert before
+    assert not before & kept(folder)
+
+
+def test_a_process_that_outlives_an_upgrade_leaves_no_old_code_for_the_new_version(folder):
+    upgrade = f"open({str(folder / 'kernels.py')!r}, 'w').write({KERNEL.replace('+ 0', '+ 1')!r})"
+    assert run(folder, upgrade) == (20, 0)
+    assert run(folder) == (21, 0)
+
+
+def test_damaged_code_is_made_again(folder):
+    run(folder)
+    for path in kept(folder):
+        path.write_bytes(path.read_bytes()[:-20])
+    assert run(folder) == (20, 0)
+    assert run(folder) == (20, 1)
