@@ -1,5 +1,6 @@
 """Picks the simulation method for a circuit, by what a row with its gradient would cost."""
 
+import os
 import threading
 from contextlib import suppress
 from functools import lru_cache
@@ -30,6 +31,10 @@ def choose_engine(circuit: Circuit, noise: Noise, method: str) -> tuple[str, Eng
 @lru_cache(maxsize=_KEPT_ENGINES)
 def _lock_for(*question: object) -> threading.Lock:
     return threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # A child would wait for ever for a thread that it does not have.
+    os.register_at_fork(after_in_child=_lock_for.cache_clear)
 
 
 @lru_cache(maxsize=_KEPT_ENGINES)
