@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 from concurrent.futures import CancelledError
 
@@ -69,6 +71,36 @@ def test_an_error_reaches_the_caller_and_ends_the_other_pieces(error):
         assert stopped.wait(PATIENCE)
     finally:
         stopped.set()
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit])
+def test_an_exit_waits_for_no_earlier_piece(error):
+    caller, helping, left = threading.get_ident(), threading.Event(), threading.Event()
+    helped, timed_out = [], []
+
+    def work(piece):
+        if threading.get_ident() != caller:
+            helped.append(piece)
+            helping.set()
+            timed_out.extend([] if left.wait(PATIENCE) else [piece])
+        elif helping.wait(PATIENCE) and piece > min(helped):
+            raise error
+
+    with pytest.raises(error):
+        list(map_threads(work, range(9)))
+    left.set()
+    assert not timed_out
+
+
+def test_work_goes_on_after_the_main_thread_has_ended():
+    script = """
+import atexit, threading
+from qmal.threads import map_threads
+report = lambda: print(sum(map_threads(abs, range(10))))
+threading.Thread(target=lambda: threading.main_thread().join() or report()).start()
+atexit.register(report)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=PATIENCE).split() == [b"45", b"45"]
 
 
 def test_the_count_follows_our_setting_and_then_openmps(monkeypatch):

@@ -9,6 +9,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
@@ -46,7 +47,8 @@ def map_threads(
             stop_if_abandoned()
             yield work(piece)
         return
-    outer, threads_a_piece, n_wanted = _share.get(), thread_count() // n_threads, len(pieces)
+    outer, threads_a_piece = _share.get(), thread_count() // n_threads
+    n_wanted = len(pieces)  # Pieces from this number on are abandoned.
     results: deque[Future[Result]] = deque()
     waiting: deque[Callable[[], None]] = deque()
     helpers: list[Future[None]] = []
@@ -56,18 +58,22 @@ def map_threads(
         _share.set(_Share(threads_a_piece, lambda: number >= n_wanted or bool(outer and outer.abandoned())))
         try:
             stop_if_abandoned()
-            result.set_result(work(piece))
+            value = work(piece)
         except BaseException as error:
             n_wanted = min(n_wanted, number)  # Earlier pieces go on, so that the first error is the one raised.
             result.set_exception(error)
-            if isinstance(error, KeyboardInterrupt):
+            if not isinstance(error, Exception):  # Ctrl-C and sys.exit wait for no earlier piece.
                 raise
+        else:
+            result.set_result(value)
 
     def next_result() -> Result:
+        """Keep enough helpers at work, and run waiting pieces here until the oldest result is there."""
         while waiting:
             helpers[:] = [helper for helper in helpers if not helper.done()]
-            for _ in range(min(n_threads - 1 - len(helpers), len(waiting))):
-                helpers.append(_pool(_threads_of_process()).submit(_run_all, waiting))
+            with suppress(RuntimeError):  # Once the main thread has ended, the pool refuses and the caller works alone.
+                for _ in range(min(n_threads - 1 - len(helpers), len(waiting))):
+                    helpers.append(_pool(_threads_of_process()).submit(_run_all, waiting))
             if results[0].done() or not _run_next(waiting):
                 break
         return results.popleft().result()
