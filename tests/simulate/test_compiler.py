@@ -1,12 +1,13 @@
 import gc
 import os
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
 from hypothesis import given
 from reference import random_arguments, random_circuit, sparse_circuits
 
-from qmal import Noise, circuits
+from qmal import Circuit, Noise, Simulator, circuits, threads
 from qmal.simulate import store
 from qmal.simulate.blocks import expectations_of_blocks, gradients_of_blocks
 from qmal.simulate.contraction.plan import plan_contraction
@@ -66,6 +67,23 @@ def test_a_long_job_compiles_and_a_shorter_one_then_loads(tape):
     assert not is_compiled(first, tiers.BLOCKS_TO_LOAD, "float64")
     assert not is_compiled(second, tiers.BLOCKS_TO_LOAD - 1)
     assert is_compiled(second, 1)
+
+
+def test_a_circuit_without_gates_is_not_compiled_at_every_call(monkeypatch):
+    monkeypatch.setattr(tiers, "BLOCKS_TO_COMPILE", 1)
+    monkeypatch.delattr(compiler, "compile_program")
+    assert Simulator(Circuit(1, initial="amplitude").measure([0])).expectations([[0, 1]]) == -1
+
+
+def test_compiling_ends_when_nobody_waits_for_it(tape):
+    engine = TapeEngine(tape)
+    token = threads._share.set(threads._Share(1, lambda: True))
+    try:
+        with pytest.raises(CancelledError):
+            is_compiled(engine, tiers.BLOCKS_TO_COMPILE)
+    finally:
+        threads._share.reset(token)
+    assert is_compiled(engine, 1)
 
 
 def test_damaged_or_foreign_code_is_not_loaded(tape, tmp_path, monkeypatch):

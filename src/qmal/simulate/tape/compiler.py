@@ -19,6 +19,7 @@ from qmal.simulate import store
 from qmal.simulate.lanes import LANES
 from qmal.simulate.processor import FEATURES, NAME, REGISTER_BYTES, X86
 from qmal.simulate.tape.program import ADD_PRODUCT, STORE, VECTOR_BACKWARD, VECTOR_FORWARD, Program
+from qmal.threads import stop_if_abandoned
 
 AVAILABLE = sys.platform == "linux" and X86 and {"+avx2", "+fma"} <= set(FEATURES.split(","))
 """Whether this is the kind of machine on which the code is tested."""
@@ -53,6 +54,7 @@ def _objects(program: Program, dtype: np.dtype[Any]) -> Iterator[bytes]:
     scalar = _Shape("double", 8, 1)
     with progress.task("Compiling the circuit", len(runs)) as advance:
         for first in runs[::_RUNS_AN_OBJECT]:
+            stop_if_abandoned()
             lines = [vector.declaration, scalar.declaration]
             for run in runs[first : first + _RUNS_AN_OBJECT]:
                 instructions = program.instructions[program.runs[run, 0] : program.runs[run + 1, 0]].tolist()

@@ -29,7 +29,8 @@ class Tiers:
         """Return the form in which to run `n_blocks` more blocks. No caller waits for another's compiling."""
         dtype = np.dtype(dtype)
         program = self._compiled.get(dtype, self.interpreted)
-        if len(program.entry_points) or not compiler.AVAILABLE or len(program.instructions) > _MAX_INSTRUCTIONS:
+        compilable = compiler.AVAILABLE and 0 < len(program.instructions) <= _MAX_INSTRUCTIONS
+        if len(program.entry_points) or not compilable:
             return program
         self._n_blocks[dtype] += n_blocks
         worthwhile = self._n_blocks[dtype] >= BLOCKS_TO_COMPILE
