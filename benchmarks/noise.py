@@ -78,7 +78,7 @@ def peers():
 
 
 def five_fold(name, settings, **options):
-    """Return the pooled accuracy, precision, recall and F1 for malware at each point, and the mean time to fit."""
+    """Return the pooled accuracy, precision, recall and F1 for malware at each point, and the median time to fit."""
     counts, seconds = defaultdict(int), []
     for X, y, new, truth in splits_of("clamp"):
         start = time.process_time()
@@ -94,7 +94,7 @@ def five_fold(name, settings, **options):
         key: [(tp + tn) / (tp + fp + fn + tn), tp / max(tp + fp, 1), tp / (tp + fn), 2 * tp / (2 * tp + fp + fn)]
         for key, (tp, fp, fn, tn) in counts.items()
     }
-    return metrics, np.mean(seconds)
+    return metrics, np.median(seconds)
 
 
 def paper():

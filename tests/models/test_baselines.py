@@ -124,6 +124,12 @@ def test_merging_equal_rows_changes_neither_logistic_regression_nor_adaboost(n_c
     np.testing.assert_allclose(*errors)
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_a_smaller_c_shrinks_the_weights_and_is_passed_as_scikit_learn_now_spells_it():
+    small, large = (np.linalg.norm(quick("logistic", C=C).fit(*table()).predictor_.map.weights) for C in (0.01, 100))
+    assert 5 * small < large
+
+
 def test_svm_finds_the_support_vectors_of_a_larger_table_and_says_so():
     (X, y), (new, truth) = table(3000, n_columns=4), table(2000, n_columns=4, seed=1)
     exact, capped = quick("svm").fit(X, y), quick("svm", max_rows=1000).fit(X, y)

@@ -1,6 +1,6 @@
 """Carries out runs, on this machine's cores or on a cluster, and saves each as it ends."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -8,17 +8,21 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from pydantic import ValidationError
+from scipy import sparse
 from sklearn.base import clone
 
 from qmal import progress
 from qmal.data.dataset import Dataset
+from qmal.data.tables import is_sparse
 from qmal.errors import QmalError
 from qmal.evaluate.provenance import digest, settings_of, versions
 from qmal.evaluate.scoring import Exam, Outcome
 from qmal.files import StrPath, atomic_write, check_writable, user_path
 from qmal.models.circuit_classifier import CircuitClassifier
 from qmal.models.classifier import Classifier
+from qmal.models.presets import ESTIMATORS, estimator_class
 from qmal.process import kept_warning_filters, serial_blas
 from qmal.threads import map_threads
 
@@ -51,8 +55,8 @@ class Order:
 
 def carry_out(order: Order, tables: Tables) -> Outcome | Exception:
     try:
-        if isinstance(order.model, Classifier) and "twin" in (settings := order.model.get_params()):
-            _load_kernels("classical" if settings["twin"] == "classical" else None)
+        if isinstance(order.model, Classifier):
+            _warm_up(order.model, is_sparse(tables.train.X))
         model, start = clone(order.model), perf_counter()
         if isinstance(model, Classifier):
             model.fit_data(tables.train)
@@ -125,9 +129,18 @@ def open_runner(out: StrPath | None, scheduler: str | None) -> Iterator[Runner]:
         yield Runner(folder, cluster)
 
 
+def _warm_up(model: Classifier, on_sparse: bool) -> None:
+    """Import libraries and load kernels now, or the first run's times would include that. Stacks take far longer."""
+    settings = model.get_params(deep=False)
+    if "twin" in settings:
+        twin = "classical" if settings["twin"] == "classical" else None
+        _fit_two_rows(CircuitClassifier, on_sparse, n_qubits=2, epochs=1, twin=twin, method="contraction")
+    elif (name := type(model).__name__) in ESTIMATORS and "effort" not in settings:
+        _fit_two_rows(estimator_class(name), on_sparse)
+
+
 @cache
-def _load_kernels(twin: str | None) -> None:
-    """Compile, or load, now: otherwise the first run's time to fit would include it."""
+def _fit_two_rows(estimator: Callable[..., Classifier], on_sparse: bool, **settings: Any) -> None:
+    X = sparse.csr_array(np.eye(2)) if on_sparse else np.eye(2)
     with progress.task("Preparing the kernels"):
-        model = CircuitClassifier(n_qubits=2, epochs=1, twin=twin, method="contraction", random_state=0)
-        model.fit([[0], [1]], [0, 1]).predict([[0]])
+        estimator(random_state=0, **settings).fit(X, [0, 1]).predict(X)

@@ -103,7 +103,9 @@ class LogisticClassifier(Classifier):
 def fit_logistic(matrix: Matrix, C: float) -> Any:
     from sklearn.linear_model import LogisticRegression
 
-    return LogisticRegression(C=C, max_iter=_MAX_ITERATIONS).fit(*matrix)
+    model = LogisticRegression(max_iter=_MAX_ITERATIONS)
+    penalty = {"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C}  # Scikit-learn 1.10 renamed it.
+    return model.set_params(**penalty).fit(*matrix)
 
 
 def freeze_logistic(fitted: Any, transform: Transform | None = None) -> Linear:
