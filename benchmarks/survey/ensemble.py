@@ -54,8 +54,9 @@ def members():
     yield Case("`vqc` `predict_proba`", "700 rows", partial(ours().predict_proba, X[:700]), QISKIT, theirs)
 
     known, new = (X[:100_000], y[:100_000]), X[-100_000:]
-    model, library = fit("qknn", *known), KNeighborsClassifier(n_jobs=-1).fit(*known)
-    for size, rows in ("1 row", new[:1]), ("100,000 rows", new):
+    model = fit("qknn", *known)
+    for size, rows, n_jobs in ("1 row", new[:1], 1), ("100,000 rows", new, -1):
+        library = KNeighborsClassifier(n_jobs=n_jobs).fit(*known)
         ours, theirs = partial(model.predict_proba, rows), partial(library.predict_proba, rows)
         yield Case("`qknn` `predict_proba`", f"{size} among 100,000", ours, "scikit-learn's Euclidean k-d tree", theirs)
 

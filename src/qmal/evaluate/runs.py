@@ -1,6 +1,6 @@
 """Carries out runs, on this machine's cores or on a cluster, and saves each as it ends."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -20,7 +20,6 @@ from qmal.errors import QmalError
 from qmal.evaluate.provenance import digest, settings_of, versions
 from qmal.evaluate.scoring import Exam, Outcome
 from qmal.files import StrPath, atomic_write, check_writable, user_path
-from qmal.models.circuit_classifier import CircuitClassifier
 from qmal.models.classifier import Classifier
 from qmal.models.presets import ESTIMATORS, estimator_class
 from qmal.process import kept_warning_filters, serial_blas
@@ -134,13 +133,13 @@ def _warm_up(model: Classifier, on_sparse: bool) -> None:
     settings = model.get_params(deep=False)
     if "twin" in settings:
         twin = "classical" if settings["twin"] == "classical" else None
-        _fit_two_rows(CircuitClassifier, on_sparse, n_qubits=2, epochs=1, twin=twin, method="contraction")
+        _fit_two_rows("CircuitClassifier", on_sparse, n_qubits=2, epochs=1, twin=twin, method="contraction")
     elif (name := type(model).__name__) in ESTIMATORS and "effort" not in settings:
-        _fit_two_rows(estimator_class(name), on_sparse)
+        _fit_two_rows(name, on_sparse)
 
 
 @cache
-def _fit_two_rows(estimator: Callable[..., Classifier], on_sparse: bool, **settings: Any) -> None:
+def _fit_two_rows(estimator: str, on_sparse: bool, **settings: Any) -> None:
     X = sparse.csr_array(np.eye(2)) if on_sparse else np.eye(2)
     with progress.task("Preparing the kernels"):
-        estimator(random_state=0, **settings).fit(X, [0, 1]).predict(X)
+        estimator_class(estimator)(random_state=0, **settings).fit(X, [0, 1]).predict(X)
