@@ -1,86 +1,19 @@
 """The decorators behind every compiled kernel."""
 
-import hashlib
-import pickle
-import re
-import sys
-import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
 
 from qmal import progress
-from qmal.errors import QmalError
-from qmal.files import atomic_write
+from qmal.kernel_cache import SourceAwareCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 ARITHMETIC: Mapping[str, Any] = MappingProxyType({"error_model": "numpy", "fastmath": {"contract"}})
 """Division by zero raises nothing, and a product and a sum may fuse. Nothing else departs from IEEE 754."""
-
-_PACKAGE = Path(__file__).parent
-
-
-@cache
-def _kernel_sources_digest(subpackage: str) -> str:
-    """Hash the files that hold a subpackage's kernels, and those from which they import constants and records.
-
-    The models' kernels inline the simulator's too.
-    """
-    folders = [subpackage, "simulate"] if subpackage == "models" else [subpackage]
-    sources = {path: path.read_bytes() for folder in folders for path in sorted((_PACKAGE / folder).rglob("*.py"))}
-    compiled = b"".join(source for source in sources.values() if b"qmal.jit" in source or b"numba" in source)
-    modules = re.findall(r"^from qmal\.([\w.]+)", compiled.decode(), re.MULTILINE)
-    imported = (sources.get(_PACKAGE / f"{module.replace('.', '/')}.py", b"") for module in dict.fromkeys(modules))
-    return hashlib.sha256(b"".join([compiled, *imported, Path(__file__).read_bytes()])).hexdigest()[:16]
-
-
-class _SourceAwareCache(FunctionCache):
-    """Numba notices edits to a kernel's own file only, and would keep stale copies of what it calls."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # Hashed at import, because the files may have been upgraded by the time of the first call.
-        sources = _kernel_sources_digest(function.__module__.split(".")[1])
-        self._cache_file = _FileForEachKey(Path(self.cache_path), function.__qualname__, sources)
-
-    def _index_key(self, sig: Any, codegen: Any) -> str:
-        tools = sys.implementation.cache_tag, numba.__version__, codegen.magic_tuple()
-        return hashlib.sha256(repr((self._py_func.__module__, str(sig), tools)).encode()).hexdigest()[:16]
-
-
-class _FileForEachKey(NamedTuple):
-    """With Numba's one index a kernel, two processes that compile two signatures at once can get each other's code.
-
-    A folder that is damaged or full only costs time. zlib is here for its checksum.
-    """
-
-    folder: Path
-    name: str
-    sources: str
-
-    def load(self, key: str) -> Any:
-        with suppress(OSError, zlib.error):
-            return pickle.loads(zlib.decompress(self._path(key).read_bytes()))
-        return None
-
-    def save(self, key: str, code: Any) -> None:
-        with suppress(OSError, QmalError):
-            with atomic_write(self._path(key)) as file:
-                file.write(zlib.compress(dumps(code), level=0))
-            for path in self.folder.glob(f"{self.name}-*.nb?"):
-                if self.sources not in path.name:
-                    path.unlink(missing_ok=True)
-
-    def _path(self, key: str) -> Path:
-        return self.folder / f"{self.name}-{self.sources}-{key}.nbc"
 
 
 def kernel(function: Function) -> Function:
@@ -88,7 +21,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **ARITHMETIC)
     compiled._compiler.compile = progress.task("Compiling, for the first run only")(compiled._compiler.compile)
     with suppress(RuntimeError):  # No folder is writable, so every process compiles for itself.
-        compiled._cache = _SourceAwareCache(function)
+        compiled._cache = SourceAwareCache(function)
     return cast(Function, compiled)
 
 
