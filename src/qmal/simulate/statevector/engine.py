@@ -103,7 +103,7 @@ class StateVectorEngine:
         self, run: Callable[[StateStepper, slice], None], tiers: Tiers, X: Floats, weights: NDArray[np.float64]
     ) -> Iterator[StateStepper]:
         """Load each block of rows into a stepper and `run` it. Yield the steppers, in order, as they finish."""
-        program = tiers.program_for(-(-len(X) // LANES), X.dtype)
+        program = tiers.program_for(len(X) // LANES, X.dtype)
 
         def run_piece(piece: slice) -> StateStepper:
             stepper = self._new_stepper(program, len(X), X.shape[1], X.dtype)

@@ -41,7 +41,7 @@ class TapeEngine:
         return Tiers(gradient_program(self.tape, inputs=False))
 
     def expectations(self, X: Floats, weights: NDArray[np.float64]) -> Floats:
-        program = self.forward.program_for(-(-len(X) // LANES), X.dtype)
+        program = self.forward.program_for(len(X) // LANES, X.dtype)
         values = np.empty((len(X), program.n_values), X.dtype)
 
         def run(rows: slice) -> None:
@@ -54,7 +54,7 @@ class TapeEngine:
     def gradient(
         self, X: Floats, weights: NDArray[np.float64], cotangent: Floats
     ) -> tuple[NDArray[np.float64], Floats]:
-        program = self.backward(input_gradient=True).program_for(-(-len(X) // LANES), X.dtype)
+        program = self.backward(input_gradient=True).program_for(len(X) // LANES, X.dtype)
         d_inputs = np.empty_like(X)
 
         def run(rows: slice) -> NDArray[np.float64]:
