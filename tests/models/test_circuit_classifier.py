@@ -113,6 +113,21 @@ def test_rows_of_the_map_that_take_their_steps_late_end_the_same(monkeypatch):
     np.testing.assert_array_equal(*maps)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_transform_is_shared_by_fits_on_the_same_values_only(form):
+    def fitted(X, **options):
+        columns, rows = Columns.fit(form(X))
+        return Transform.fit(rows, columns, [], **options)
+
+    X = np.arange(40.0).reshape(20, 2)
+    first = fitted(X)
+    assert fitted(X.copy()) is first
+    assert fitted(X, linear=True).n_features == 2 < first.n_features
+    X[3, 0] += 0.5  # The range and the median stay.
+    assert 6.5 in fitted(X).knots
+    assert 6.5 not in first.knots
+
+
 def test_dropout_is_unbiased_and_independent_between_features():
     kept = np.array([[products._kept(12345, row, feature, 0.25) for feature in range(20)] for row in range(2000)])
     assert ((kept == 0).mean(), kept.mean()) == pytest.approx((0.25, 1), abs=0.01)

@@ -47,8 +47,9 @@ def test_a_full_folder_drops_what_was_used_longest_ago_and_nothing_foreign(monke
 def test_a_child_forked_during_planning_plans_for_itself():
     circuit = circuits.qmlp(2)
     child = multiprocessing.get_context("fork").Process(target=Simulator, args=[circuit, None, "statevector"])
-    with choose._lock_for(circuit, Noise(), "statevector"):
-        child.start()
+    choose.kept_engines.clear()
+    choose.kept_engines.get((circuit, Noise(), "statevector"), child.start)
+    choose.kept_engines.clear()
     child.join(30)
     status = child.exitcode
     child.kill()

@@ -1,13 +1,11 @@
 """Picks the simulation method for a circuit, by what a row with its gradient would cost."""
 
-import os
-import threading
 from contextlib import suppress
-from functools import lru_cache
 
 from qmal.circuits.circuit import Circuit
 from qmal.circuits.noise import Noise
 from qmal.errors import UsageError
+from qmal.memo import Memo
 from qmal.simulate.contraction.plan import MAX_PRODUCTS, TooCostly, stored_plan
 from qmal.simulate.engine import Engine
 from qmal.simulate.statevector.engine import MAX_QUBITS, StateVectorEngine, describe_size
@@ -19,25 +17,15 @@ METHODS = ("auto", "contraction", "statevector")
 _TERMS_A_ROW, _TERMS_A_TURN, _TERMS_AN_AMPLITUDE = 4500, 40, 2
 _PRODUCTS_A_TERM = 3
 _MOST_MARGIN = 500_000
-_KEPT_ENGINES = 8
+
+kept_engines: Memo[tuple[str, Engine]] = Memo(8)
 
 
 def choose_engine(circuit: Circuit, noise: Noise, method: str) -> tuple[str, Engine]:
-    """Return the name of the method to use, and its engine. Threads that ask at once share one plan."""
-    with _lock_for(circuit, noise, method):
-        return _choose(circuit, noise, method)
+    """Return the name of the method to use, and its engine."""
+    return kept_engines.get((circuit, noise, method), lambda: _choose(circuit, noise, method))
 
 
-@lru_cache(maxsize=_KEPT_ENGINES)
-def _lock_for(*question: object) -> threading.Lock:
-    return threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):  # A child would wait for ever for a thread that it does not have.
-    os.register_at_fork(after_in_child=_lock_for.cache_clear)
-
-
-@lru_cache(maxsize=_KEPT_ENGINES)
 def _choose(circuit: Circuit, noise: Noise, method: str) -> tuple[str, Engine]:
     encodes = circuit.initial == "amplitude"
     if encodes and circuit.n_inputs > circuit.n_amplitudes:

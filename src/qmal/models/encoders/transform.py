@@ -5,6 +5,8 @@ the rank, so that a linear map can bend. Every feature is zero at the column's m
 training range.
 """
 
+import hashlib
+from collections.abc import Hashable
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Self
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qmal.data.tables import dense
+from qmal.memo import Memo
 from qmal.models.columns import Columns
 from qmal.models.encoders.interpolation import SPARE_KNOTS, Curves, dense_features, pull_back, sparse_features
 from qmal.models.part import Array, Block, Part, in_range, require
@@ -29,6 +32,10 @@ _TINY = 1e-30
 _MOST_RAMPS, _RAMPS_IN_ALL = 8, 2048
 
 Values = NDArray[np.float64]
+Positions = NDArray[np.intp]
+
+# Every seed, twin and baseline of a comparison fits the same transform, and on a wide table that takes a second.
+_kept: Memo["Transform"] = Memo(4)
 
 
 class Transform(Part):
@@ -59,19 +66,26 @@ class Transform(Part):
         return int(self.n_outputs.sum())
 
     @classmethod
-    def fit(cls, rows: Rows, known: Columns, notes: list[str], *, linear: bool = False) -> Self:
+    def fit(cls, rows: Rows, known: Columns, notes: list[str], *, linear: bool = False) -> "Transform":
         """Fit the features of `rows`. With `linear`, each column is only min-maxed."""
         used = _choose_columns(rows, known, notes)
         ends, median = np.column_stack([known.low[used], known.high[used]]), known.fill[used]
+        sample = None if linear else rows.sample(max(_FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS // rows.n_columns)).block()
+        key = rows.n_columns, *map(_digest, [used, ends, median]), None if linear else _digest(sample)
+        return _kept.get(key, lambda: cls._from_sample(sample, rows.n_columns, used, ends, median))
+
+    @classmethod
+    def _from_sample(cls, sample: Block | None, n_columns: int, used: Positions, ends: Values, median: Values) -> Self:
         knots, tables = list(ends), [np.array([[0.0], [1.0]])] * len(used)
-        samples = {} if linear else _samples_of_non_flags(rows, used, ends)
+        samples = {} if sample is None else _samples_of_non_flags(sample, used, ends)
         n_ramps = min(_MOST_RAMPS, _RAMPS_IN_ALL // max(len(samples), 1))
-        for c, sample in samples.items():
-            knots[c] = _knots(sample, ends[c], median[c])
-            tables[c] = _features(sample, knots[c], n_ramps)
+        for c, column in samples.items():
+            unit = _unit(column)
+            knots[c] = _knots(column, unit, ends[c], median[c])
+            tables[c] = _features(column, unit, knots[c], n_ramps)
         values = [(table - _at(x, own, table)).ravel() for x, own, table in zip(median, knots, tables, strict=True)]
         return cls(
-            n_columns=rows.n_columns,
+            n_columns=n_columns,
             columns=used,
             n_knots=np.array([len(table) for table in tables]),
             n_outputs=np.array([table.shape[1] for table in tables]),
@@ -125,7 +139,7 @@ class Transform(Part):
         )
 
 
-def _choose_columns(rows: Rows, known: Columns, notes: list[str]) -> NDArray[np.intp]:
+def _choose_columns(rows: Rows, known: Columns, notes: list[str]) -> Positions:
     used = np.flatnonzero(known.high - known.low > _TINY)
     if len(used) > MAX_COLUMNS:
         notes.append(f"The model reads the {MAX_COLUMNS:,} most often non-zero of {len(used):,} varying columns.")
@@ -134,10 +148,14 @@ def _choose_columns(rows: Rows, known: Columns, notes: list[str]) -> NDArray[np.
     return used
 
 
-def _samples_of_non_flags(rows: Rows, used: NDArray[np.intp], ends: Values) -> dict[int, Values]:
+def _digest(table: Block) -> Hashable:
+    arrays = (table.data, table.indices, table.indptr) if sparse.issparse(table) else (table,)
+    return table.shape, *(hashlib.sha256(np.ascontiguousarray(array).data).digest() for array in arrays)
+
+
+def _samples_of_non_flags(sample: Block, used: Positions, ends: Values) -> dict[int, Values]:
     """Return sorted values, the training range's ends included, of each used column that has more than two."""
-    sample = rows.sample(max(_FEWEST_SAMPLE_ROWS, _SAMPLE_CELLS // rows.n_columns)).block()
-    sample = sample.tocsc() if rows.is_sparse else sample
+    sample = sample.tocsc() if sparse.issparse(sample) else sample
     found = {}
     for span in spans(len(used), 256):
         block = dense(sample[:, used[span]])
@@ -151,22 +169,22 @@ def _unit(sample: Values) -> float:
     return max(float(np.quantile(np.abs(sample[sample != 0]), 0.1)), _TINY)
 
 
-def _knots(sample: Values, ends: Values, median: float) -> Values:
+def _knots(sample: Values, unit: float, ends: Values, median: float) -> Values:
     """Return quantiles for the rank, and for the tails steps that are even in the logarithm."""
-    quantiles = np.quantile(sample[sample != median], np.linspace(0, 1, _N_QUANTILES), method="nearest")
-    unit = _unit(sample)
+    others = sample[sample != median]  # Sorted, so that a quantile is a position.
+    quantiles = others[np.rint((len(others) - 1) * np.linspace(0, 1, _N_QUANTILES)).astype(np.intp)]
     low, high = np.arcsinh(ends / unit)
     steps = unit * np.sinh(np.linspace(low, high, _N_QUANTILES // 2)[1:-1])
     knots = np.unique(np.concatenate([ends, [median], quantiles, np.clip(steps, ends[0], ends[1])]))
     return knots[np.diff(knots, prepend=-np.inf) > _TINY**2]
 
 
-def _features(sample: Values, knots: Values, n_ramps: int) -> Values:
+def _features(sample: Values, unit: float, knots: Values, n_ramps: int) -> Values:
     """Return each feature's value at each knot, shape (n_knots, n_features)."""
     distinct, first, counts = np.unique(sample * (np.abs(sample) > _TINY**2), return_index=True, return_counts=True)
     rank = np.interp(knots, distinct, (first + counts / 2) / len(sample))
     features = []
-    for curve in rank, np.arcsinh(knots / _unit(sample)):
+    for curve in rank, np.arcsinh(knots / unit):
         # The spread of an even flag, unless that would stretch a rare value beyond 4.
         features.append(curve / (max(2 * np.interp(sample, knots, curve).std(), np.ptp(curve) / 4) or 1))
     edges = np.unique(rank[np.searchsorted(rank, np.linspace(rank[0], rank[-1], n_ramps + 1))])
