@@ -51,7 +51,8 @@ def main():
     parser.add_argument("--only", default="", metavar="TEXT", help="only the cases whose call or size holds this")
     options = parser.parse_args()
     for area in options.areas or AREAS:
-        print(f"\n### {area.capitalize()}\n\n| call | size | first | warm | yardstick | its time | speed-up |")
+        title = area.replace("_", " ").capitalize()
+        print(f"\n### {title}\n\n| call | size | first | warm | yardstick | its time | speed-up |")
         print("|---|---|---:|---:|---|---:|---:|")
         with tempfile.TemporaryDirectory() as folder:
             for case in importlib.import_module(f"benchmarks.survey.{area}").cases(Path(folder)):
