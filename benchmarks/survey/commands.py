@@ -69,8 +69,12 @@ def cases(folder):
     launcher = save_scanner(folder, scanner)
     yield case("scan", "1 file", ["scan", scanner, launcher], *IMPORTS)
     yield case("compare", small, ["compare", small], *IMPORTS)
-    grid = "study", "--data", small, "--models", "qmlp", "--set", "n_qubits=4,8,16", "--seeds", 2
-    yield case("study", f"{sizes[small]}; 3 widths, 2 seeds", grid, *IMPORTS)
+
+    def new_study():
+        grid = "--models", "qmlp", "--set", "n_qubits=4,8,16", "--seeds", 2
+        command("study", "--data", small, *grid, "--out", tempfile.mkdtemp(dir=folder))()
+
+    yield Case("`qmal study`", f"{sizes[small]}; 3 widths, 2 seeds", new_study, *IMPORTS)
     yield case("data list", "", ["data", "list"], *IMPORTS)
     if os.environ.get("QMAL_DATA"):
         yield case("reproduce noise", "ClaMP, 1 seed", ["reproduce", "noise", "--seeds", 1], *IMPORTS)
