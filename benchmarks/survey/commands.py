@@ -75,7 +75,7 @@ def cases(folder):
         command("study", "--data", small, *grid, "--out", tempfile.mkdtemp(dir=folder))()
 
     yield Case("`qmal study`", f"{sizes[small]}; 3 widths, 2 seeds", new_study, *IMPORTS)
-    yield case("data list", "", ["data", "list"], *IMPORTS)
+    yield case("data list", "", ["data", "list"], "`import typer`", python("-c", "import typer"))
     if os.environ.get("QMAL_DATA"):
         yield case("reproduce noise", "ClaMP, 1 seed", ["reproduce", "noise", "--seeds", 1], *IMPORTS)
         arguments = "train", "apigraph", "--model", "qmlp-paper", *out
