@@ -11,7 +11,7 @@ from qmal.simulate.tape import compiler
 from qmal.simulate.tape.program import Program
 
 # The time to compile, to load and to run all grow with the program's length, so these hold for any circuit.
-# Compiling pays for itself within about 50,000 blocks, and its result serves every later command too.
+# Compiling pays for itself within 100,000 blocks. It starts sooner, since every later command gains too.
 BLOCKS_TO_LOAD, BLOCKS_TO_COMPILE = 200, 20_000
 _MAX_INSTRUCTIONS = 1_000_000
 
