@@ -83,6 +83,11 @@ class Circuit:
         return 2 ** (self.n_qubits - self.n_ancillas)
 
     @property
+    def row_widths(self) -> tuple[int, int]:
+        """The fewest and the most columns that a row may have. Only amplitude encoding leaves a choice."""
+        return (max(self.n_inputs, 1), self.n_amplitudes) if self.initial == "amplitude" else (self.n_inputs,) * 2
+
+    @property
     def n_outputs(self) -> int:
         return len(self.measured)
 

@@ -24,8 +24,7 @@ _NOT_IN_STDGATES = ("rxx", "rzz")
 
 def to_qasm(circuit: Circuit, x: ArrayLike | None, weights: ArrayLike | None) -> str:
     encodes = circuit.initial == "amplitude"
-    widths = (max(circuit.n_inputs, 1), circuit.n_amplitudes) if encodes else (circuit.n_inputs,) * 2
-    row = None if x is None else _numbers("x", x, *widths)
+    row = None if x is None else _numbers("x", x, *circuit.row_widths)
     trained = None if weights is None else _numbers("weights", weights, circuit.n_weights, circuit.n_weights)
     names = {
         **(_parameters(Input, "x", circuit.n_inputs) if row is None else {}),

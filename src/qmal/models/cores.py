@@ -34,9 +34,8 @@ class CircuitCore(Part):
         return self.circuit.n_outputs
 
     def takes(self, n_inputs: int) -> bool:
-        if self.circuit.initial == "amplitude":
-            return max(1, self.circuit.n_inputs) <= n_inputs <= self.circuit.n_amplitudes
-        return n_inputs == self.circuit.n_inputs
+        fewest, most = self.circuit.row_widths
+        return fewest <= n_inputs <= most
 
     @cached_property
     def engine(self) -> Engine:

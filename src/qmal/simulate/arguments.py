@@ -49,7 +49,7 @@ def input_rows(name: str, value: ArrayLike, circuit: Circuit, dtype: DTypeLike) 
     if not len(rows):
         raise QmalError(f"{name} has no rows.")
     if circuit.initial == "amplitude":
-        fewest, most = max(circuit.n_inputs, 1), circuit.n_amplitudes
+        fewest, most = circuit.row_widths
         if not fewest <= rows.shape[1] <= most:
             raise QmalError(
                 f"{name} has {rows.shape[1]} columns, but amplitude encoding on {circuit.n_qubits} qubits takes "

@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from qmal.circuits.angles import Expression, Input, symbols
+from qmal.circuits.angles import Expression, depends_on_input
 from qmal.circuits.circuit import Circuit, Operation
 from qmal.circuits.gates import snap
 from qmal.circuits.noise import Noise
@@ -76,7 +76,7 @@ def _gate(operation: Operation, legs: list[int], noise: RealMatrix, recorder: Re
     entries = matrices[:, present]
     wave, entry = np.nonzero(entries)
     slots = recorder.append(entries.shape[1], entry, entries[wave, entry], waves[wave], ONE)
-    kind = VARYING if any(isinstance(symbol, Input) for symbol in symbols(operation.angle)) else SHARED
+    kind = VARYING if depends_on_input(operation.angle) else SHARED
     kinds = np.where(entries[1:].any(axis=0), kind, CONSTANT)
     return Tensor(legs, np.argwhere(present).astype(np.int8), slots, kinds, np.zeros(len(slots), bool))
 

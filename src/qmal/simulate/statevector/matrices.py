@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qmal.circuits.angles import Input, symbols
+from qmal.circuits.angles import depends_on_input
 from qmal.circuits.circuit import Circuit, Operation
 from qmal.circuits.gates import GATES
 from qmal.simulate.engine import Floats
@@ -67,7 +67,7 @@ def record_matrices(circuit: Circuit, turns: list[Turn]) -> Tape:
     results = []
     for turn in turns:
         # Runs of gates that no input reaches are multiplied first, which the tape does once a batch.
-        runs = (run for _, run in groupby(turn.factors, _takes_input))
+        runs = (run for _, run in groupby(turn.factors, lambda factor: depends_on_input(factor.operation.angle)))
         results.append(reduce(then, (reduce(then, (_record(recorder, factor) for factor in run)) for run in runs)))
     return simplify(recorder.finish(np.ravel(results)))
 
@@ -85,10 +85,6 @@ def _harmonics(gate: str, first: int, second: int) -> tuple[tuple[float, ...], F
         plus, minus = parts.get(f, zero), parts.get(-f, zero)
         waves += [plus + minus, -1j * (plus - minus)]
     return frequencies, np.array(waves, complex).view(float).reshape(-1, ENTRIES)
-
-
-def _takes_input(factor: Factor) -> bool:
-    return any(isinstance(symbol, Input) for symbol in symbols(factor.operation.angle))
 
 
 def _record(recorder: Recorder, factor: Factor) -> Slots:
