@@ -51,8 +51,14 @@ def new_matrix(n_rows: int, n_columns: int) -> NDArray[np.float32]:
 
 @kernel
 def new_panel(n_features: int) -> NDArray[np.float32]:
-    """Return room for a block's features. Its rows are an odd number of cache lines, so that they spread out."""
-    return np.empty((LANES, 16 * ((n_features + 15) // 16 | 1)), np.float32)
+    """Return room for a block's features."""
+    return np.empty((LANES, row_stride(n_features)), np.float32)
+
+
+@inlined
+def row_stride(n_features: int) -> int:
+    """Round up to an odd number of cache lines, so that the rows of a float32 table spread over the cache."""
+    return 16 * ((n_features + 15) // 16 | 1)
 
 
 @kernel

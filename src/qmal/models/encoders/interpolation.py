@@ -9,6 +9,7 @@ from qmal.jit import inlined, kernel
 from qmal.simulate.blocks import clear
 from qmal.simulate.engine import Floats
 from qmal.simulate.lanes import count_up_to, load
+from qmal.simulate.products import row_stride
 
 SPARE_KNOTS = 16
 """Knots are read this many at a time, so `Curves.knots` ends in as many more."""
@@ -40,7 +41,7 @@ def dense_features(block: NDArray[np.float64], curves: Curves) -> tuple[NDArray,
             room += n_outputs[c] * (block[row, _at(columns[c])] != median[c])
     data, indices, indptr = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(len(block) + 1, np.int32)
     n_features, end = starts[-1, 1], 0
-    stride = 16 * (n_features // 16 + 1 | 1)  # An odd number of cache lines, so that the rows spread out.
+    stride = row_stride(n_features)
     tile = np.empty(min(len(block), _TILE_ROWS) * stride, np.float32)
     for first in range(0, len(block), _TILE_ROWS):
         n_rows = min(_TILE_ROWS, len(block) - first)
