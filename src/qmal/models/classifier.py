@@ -215,13 +215,11 @@ def logits_of(predictor: Predictor, rows: Rows) -> NDArray[np.float64]:
 
 
 def _scores(score: Callable[[Block], NDArray[np.float64]], rows: Rows) -> NDArray[np.float64]:
-    """Score `rows` block by block, on all cores, holding the result only once."""
-    n_done = 0
     with progress.task("Scoring", len(rows)) as advance:
-        for part in rows.map(score):
-            if not n_done:
-                scores = np.empty((len(rows), part.shape[1]))
-            scores[n_done : n_done + len(part)] = part
-            n_done += len(part)
-            advance(len(part))
-    return scores
+
+        def score_block(block: Block) -> NDArray[np.float64]:
+            scores = score(block)
+            advance(len(scores))
+            return scores
+
+        return rows.stack(score_block)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from qmal import checks
 from qmal.errors import QmalError, UsageError
-from qmal.files import StrPath, atomic_write, user_path
+from qmal.files import StrPath, user_path, write_together
 from qmal.interop.extras import require
 from qmal.interop.qiskit import PACKAGES
 from qmal.models.classifier import Classifier
@@ -71,9 +71,7 @@ def export_model(model: Classifier, folder: StrPath) -> tuple[Path, Path]:
     }
     document["checksum"] = _checksum(qasm.encode(), document)
     folder.mkdir(parents=True, exist_ok=True)
-    with atomic_write(paths[0]) as circuit_file, atomic_write(paths[1]) as model_file:
-        circuit_file.write(qasm.encode())
-        model_file.write(json.dumps(document).encode())
+    write_together({paths[0]: qasm.encode(), paths[1]: json.dumps(document).encode()})
     return paths
 
 
@@ -94,7 +92,7 @@ def predict_proba_qiskit(
     if not isinstance(estimator, BaseEstimatorV2):
         raise UsageError(f"estimator must be a Qiskit estimator primitive (V2), got a {type(estimator).__name__}.")
     precision = None if precision is None else checks.number("precision", precision, 0)
-    inputs = np.concatenate(list(model.columns_.rows(model.columns_.select(as_table(X))).map(network.encoder)))
+    inputs = model.columns_.rows(model.columns_.select(as_table(X))).stack(network.encoder)
     circuit = qasm3.loads(qasm).remove_final_measurements(inplace=False)
     wires = circuit_parts(model, purpose)[1].circuit.measured
     observables = [SparsePauliOp.from_sparse_list([("Z", [wire], 1)], circuit.num_qubits) for wire in wires]

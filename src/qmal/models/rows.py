@@ -72,6 +72,16 @@ class Rows:
         size = n_rows or min(_BLOCK_ROWS, max(64, _BLOCK_CELLS // (width + 1)))
         return map_threads(lambda span: work(self.block(span)), spans(len(self), size))
 
+    def stack(self, work: Callable[[Block], NDArray[Any]]) -> NDArray[Any]:
+        """Return the rows that `work` makes of each block as one array, which is held only once."""
+        n_done = 0
+        for part in self.map(work):
+            if not n_done:
+                stacked = np.empty((len(self), part.shape[1]), part.dtype)
+            stacked[n_done : n_done + len(part)] = part
+            n_done += len(part)
+        return stacked
+
     def _filled(self, raw: Table, rows: Any) -> Block:
         block = raw.astype(np.float64)
         values = block.data if self.is_sparse else block

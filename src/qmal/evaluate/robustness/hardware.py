@@ -40,7 +40,7 @@ class Device:
     def run(self, rows: Rows) -> Outcomes:
         """Run the curves "gates", "readout" and "shots", and "device" if the options describe one."""
         options, random = self.options, np.random.default_rng(self.options.seed)
-        inputs = np.concatenate(list(rows.map(self.network.encoder)))
+        inputs = rows.stack(self.network.encoder)
         values = {
             noise: simulator.expectations(inputs, self.core.weights) for noise, simulator in self.simulators.items()
         }

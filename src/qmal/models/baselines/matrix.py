@@ -54,10 +54,7 @@ def training_matrix(
         cells.indices, cells.indptr = sparse.safely_cast_index_arrays(cells)  # Scikit-learn's trees need 32 bits.
     else:
         examples = job.at_most(MAX_BYTES // (cell_bytes * width), learner)
-        cells, start = np.empty((len(examples), width), dtype), 0
-        for block in examples.rows.map(lambda block: dense(convert(block))):
-            cells[start : start + len(block)] = block
-            start += len(block)
+        cells = examples.rows.stack(lambda block: dense(convert(block)).astype(dtype, copy=False))
     return Matrix(cells, examples.codes, examples.row_weights)
 
 

@@ -119,7 +119,7 @@ def held_out_probabilities(learn: Callable[[Job], Predictor], job: Job, fold: Fo
     if len(present) > 1:
         kept = replace(kept, codes=codes, class_weights=kept.class_weights[present])
         predictor = learn(replace(job, training=kept, notes=[]))
-        probabilities[:, present] = softmax(np.concatenate(list(held.rows.map(predictor.logits))), axis=1)
+        probabilities[:, present] = softmax(held.rows.stack(predictor.logits), axis=1)
     return probabilities
 
 

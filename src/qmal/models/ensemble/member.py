@@ -40,7 +40,7 @@ class Member(Classifier):
 
 
 def encode(encoder: Encoder, examples: Examples) -> NDArray[np.float64]:
-    return np.concatenate(list(examples.rows.map(encoder)))
+    return examples.rows.stack(encoder)
 
 
 def scaled(encoder: Encoder, factor: Any, shift: Any = 0.0) -> Encoder:

@@ -176,7 +176,7 @@ def _input_source(encoder: Encoder, examples: Examples) -> Source:
         return inputs(np.empty((0, 0), np.float32), transform.of_rows(part.rows), part.codes)
 
     if transform is None or encoder.kind != "learned":
-        angles = np.concatenate(list(rows.map(encoder.in_float32)))
+        angles = rows.stack(encoder.in_float32)
         kept = inputs(angles, sparse.csr_array((1, 1), dtype=np.float32), examples.codes)
     elif len(rows) <= sparse_rows_that_fit(transform.per_row(rows)):
         kept = featurise(examples)
